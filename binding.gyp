@@ -1,0 +1,47 @@
+{
+  "variables": {
+    "hiredis_dir%": "<!(node -p \"process.env.HIREDIS_DIR || 'native/vendor/hiredis'\")"
+  },
+  "target_defaults": {
+    "cflags": ["-O3", "-fvisibility=hidden"],
+    "xcode_settings": {
+      "GCC_SYMBOLS_PRIVATE_EXTERN": "YES",
+      "MACOSX_DEPLOYMENT_TARGET": "11.0"
+    }
+  },
+  "targets": [
+    {
+      "target_name": "hiredis",
+      "type": "static_library",
+      "sources": [
+        "<(hiredis_dir)/alloc.c",
+        "<(hiredis_dir)/async.c",
+        "<(hiredis_dir)/hiredis.c",
+        "<(hiredis_dir)/net.c",
+        "<(hiredis_dir)/read.c",
+        "<(hiredis_dir)/sds.c"
+      ],
+      "cflags": ["-std=c99", "-w"],
+      "direct_dependent_settings": { "include_dirs": ["<(hiredis_dir)"] }
+    },
+    {
+      "target_name": "hiqueue",
+      "dependencies": ["hiredis"],
+      "sources": [
+        "native/addon.cc",
+        "native/hub.cc",
+        "native/io_thread.cc",
+        "native/parser.cc",
+        "native/socket.cc",
+        "native/wire.cc"
+      ],
+      "include_dirs": ["<!(node -p \"require('node-addon-api').include_dir\")"],
+      "defines": [
+        "NAPI_VERSION=8",
+        "NAPI_DISABLE_CPP_EXCEPTIONS",
+        "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"
+      ],
+      "cflags_cc": ["-Wall", "-Wextra"]
+    }
+  ]
+}

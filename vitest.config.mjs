@@ -1,0 +1,27 @@
+import { defineConfig } from 'vitest/config';
+
+/** The whole suite runs once per engine, against the built package. */
+const project = (name, env, include) => ({
+  test: {
+    name,
+    env,
+    include,
+    testTimeout: 30_000,
+    hookTimeout: 60_000,
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
+
+const perEngine = ['test/!(package|engine)/**/*.test.ts'];
+
+export default defineConfig({
+  test: {
+    maxWorkers: 2,
+    projects: [
+      project('native', { HIQUEUE_ENGINE: 'native' }, perEngine),
+      project('js', { HIQUEUE_ENGINE: 'js' }, perEngine),
+      project('thread', { HIQUEUE_ENGINE: 'native', TEST_IO: 'thread' }, ['test/queue/*.test.ts']),
+      project('once', {}, ['test/{package,engine}/**/*.test.ts']),
+    ],
+  },
+});
