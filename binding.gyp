@@ -13,14 +13,8 @@
     {
       "target_name": "hiredis",
       "type": "static_library",
-      "sources": [
-        "<(hiredis_dir)/alloc.c",
-        "<(hiredis_dir)/async.c",
-        "<(hiredis_dir)/hiredis.c",
-        "<(hiredis_dir)/net.c",
-        "<(hiredis_dir)/read.c",
-        "<(hiredis_dir)/sds.c"
-      ],
+      "sources": ["native/hiredis_sources.c"],
+      "include_dirs": ["<(hiredis_dir)"],
       "cflags": ["-std=c99", "-w"],
       "direct_dependent_settings": { "include_dirs": ["<(hiredis_dir)"] }
     },
