@@ -1,0 +1,66 @@
+// Times batches of work with tinybench, and counts the CPU that they take.
+import { existsSync, readFileSync } from 'node:fs';
+import { Bench } from 'tinybench';
+
+const SCHEDSTAT = `/proc/self/task/${process.pid}/schedstat`;
+const hasSchedstat = existsSync(SCHEDSTAT);
+const BATCHES_PER_ROUND = 2;
+
+/** CPU µs so far, of the whole process and of the JavaScript thread. */
+export function cpuTime() {
+  // Asking for the usage first also brings the kernel's figure for this thread up to date.
+  const { user, system } = process.cpuUsage();
+  const thread = hasSchedstat ? parseInt(readFileSync(SCHEDSTAT, 'latin1')) / 1000 : NaN;
+  return { cpu: user + system, thread };
+}
+
+/** Makes the `measure` of one client, which remembers its pace from round to round. */
+export function createMeasure(context) {
+  let perMs = 0;
+  return async ({ run, before, after, step = 1, max = Infinity }) => {
+    const total = { count: 0, cpu: 0, thread: 0 };
+    let count, start, startedAt;
+    const bench = new Bench({ time: context.time, iterations: 1, warmup: false, throws: true });
+    bench.add('batch', () => run(count), {
+      async: true,
+      async beforeEach() {
+        const fitting = Math.min(max, (perMs * context.time * 1.1) / BATCHES_PER_ROUND);
+        count = Math.max(1, Math.ceil(fitting / step)) * step;
+        await before?.(count);
+        start = cpuTime();
+        startedAt = performance.now();
+      },
+      async afterEach() {
+        perMs = count / (performance.now() - startedAt);
+        const end = cpuTime();
+        total.count += count;
+        total.cpu += end.cpu - start.cpu;
+        total.thread += end.thread - start.thread;
+        await after?.(count);
+      },
+    });
+    const [{ result }] = await bench.run();
+    return {
+      rate: (total.count / result.totalTime) * 1000,
+      cpu: total.cpu / total.count,
+      thread: total.thread / total.count,
+    };
+  };
+}
+
+/**
+ * Makes `count` calls of `call(index)` from `callers` loops, each awaiting one call at a time.
+ * If `latencies` is given, each call's time in µs is added to it.
+ */
+export async function fanOut(callers, count, call, onResult, latencies) {
+  let next = 0;
+  const caller = async () => {
+    while (next < count) {
+      const start = latencies && performance.now();
+      const result = await call(next++);
+      latencies?.push((performance.now() - start) * 1000);
+      onResult?.(result);
+    }
+  };
+  await Promise.all(Array.from({ length: callers }, caller));
+}

@@ -1,0 +1,65 @@
+// What rows can report, and how hiqueue's figures compare with the peers'.
+export const METRICS = {
+  rate: { label: 'per second', higherIsBetter: true },
+  p50: { label: 'p50 µs' },
+  p99: { label: 'p99 µs' },
+  cpu: { label: 'CPU µs' },
+  thread: { label: 'JS thread µs' },
+  loop: { label: 'loop delay p99 µs' },
+  ms: { label: 'ms' },
+  bytes: { label: 'Redis bytes' },
+  script: { label: 'longest script µs' },
+  load: { label: 'import ms' },
+  connect: { label: 'connect ms' },
+  idle: { label: 'idle CPU µs/s' },
+  rss: { label: 'RSS MiB' },
+  growth: { label: 'RSS, late / early' },
+};
+
+export const ENGINES = { native: 'native', fallback: 'js' };
+
+export function percentile(values, fraction) {
+  const sorted = Float64Array.from(values).sort();
+  return sorted[Math.min(sorted.length - 1, Math.floor(sorted.length * fraction))];
+}
+
+export const latency = (samples) => ({
+  p50: percentile(samples, 0.5),
+  p99: percentile(samples, 0.99),
+});
+
+/** Microseconds on a clock that all processes share. */
+export const now = () => Number(process.hrtime.bigint()) / 1000;
+
+/** How many times better `ours` is than `theirs`; below 1 is a loss. */
+export const timesBetter = (metric, ours, theirs) =>
+  METRICS[metric].higherIsBetter ? ours / theirs : theirs / ours;
+
+export function best(metric, values) {
+  const measured = values.filter(Number.isFinite);
+  if (measured.length === 0) return undefined;
+  return METRICS[metric].higherIsBetter ? Math.max(...measured) : Math.min(...measured);
+}
+
+/** One line for each metric of a row's result: every client's figure and hiqueue's ratios. */
+export function compare(result) {
+  const peers = Object.entries(result.clients)
+    .filter(([name]) => !(name in ENGINES))
+    .map(([, peer]) => peer);
+  return result.metrics.map((metric) => {
+    const figure = (name) => result.clients[name]?.figures[metric];
+    const against = (name, rivals) => {
+      const figures = rivals.filter((rival) => !rival.reference).map((r) => r.figures[metric]);
+      return timesBetter(metric, figure(name), best(metric, figures));
+    };
+    const pureJs = peers.filter((peer) => peer.pureJs);
+    return {
+      result,
+      metric,
+      figure,
+      native: against('native', peers),
+      fallback: against('fallback', pureJs),
+      addon: timesBetter(metric, figure('native'), figure('fallback')),
+    };
+  });
+}
