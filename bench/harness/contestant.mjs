@@ -76,8 +76,9 @@ export class Contestant {
     if (warmup) return;
     // A variant that is well behind on every metric is not worth more rounds.
     const contends = (variant, metric) =>
-      !(timesBetter(metric, median(variant, metric), this.#best(metric)) < CONTENDER);
-    this.#variants = this.#variants.filter((v) => metrics.some((metric) => contends(v, metric)));
+      timesBetter(metric, median(variant, metric), this.#best(metric)) >= CONTENDER;
+    const kept = this.#variants.filter((each) => metrics.some((metric) => contends(each, metric)));
+    if (kept.length > 0) this.#variants = kept;
   }
 
   #best(metric) {

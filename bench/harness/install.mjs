@@ -17,7 +17,7 @@ export function install() {
   const stale = ([name, version]) => manifest(`node_modules/${name}`).version !== version;
   if (Object.entries(peerVersions).some(stale)) {
     say('installing the peers in bench/');
-    npm(['ci', '--ignore-scripts', '--prefix', fileURLToPath(bench)]);
+    npm(['ci', '--prefix', fileURLToPath(bench)]);
   }
   const driver = fileURLToPath(new URL('node_modules/redis-fast-driver', bench));
   if (!existsSync(`${driver}/build/Release/redis-fast-driver.node`)) {

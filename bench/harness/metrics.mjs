@@ -8,7 +8,7 @@ export const METRICS = {
   loop: { label: 'loop delay p99 µs' },
   ms: { label: 'ms' },
   bytes: { label: 'Redis bytes' },
-  script: { label: 'longest script µs' },
+  script: { label: 'longest script µs', noRatio: true },
   load: { label: 'import ms' },
   connect: { label: 'connect ms' },
   idle: { label: 'idle CPU µs/s' },
@@ -32,8 +32,10 @@ export const latency = (samples) => ({
 export const now = () => Number(process.hrtime.bigint()) / 1000;
 
 /** How many times better `ours` is than `theirs`; below 1 is a loss. */
-export const timesBetter = (metric, ours, theirs) =>
-  METRICS[metric].higherIsBetter ? ours / theirs : theirs / ours;
+export function timesBetter(metric, ours, theirs) {
+  if (METRICS[metric].noRatio) return NaN;
+  return METRICS[metric].higherIsBetter ? ours / theirs : theirs / ours;
+}
 
 export function best(metric, values) {
   const measured = values.filter(Number.isFinite);
