@@ -1,12 +1,14 @@
 // The benchmark's command line. docs/benchmarks.md has the method.
 //
-// A suite is bench/suites/<name>.mjs, whose default export is { title, clients, rows }:
+// A suite is bench/suites/<name>.mjs, whose default export is { title, note?, clients, rows }:
 //
 //   clients: { [name]: {          'native' and 'fallback' are hiqueue, run with HIQUEUE_ENGINE set;
 //     open(context),              any other name is a peer. Import the library inside open, so that
 //     pureJs?,                    a process holds one client. The fallback is judged against pureJs
 //     variants?(row),             peers. Each variant, such as { strings: true }, is opened as
 //   } }                           context.variant, and the best one counts.
+//
+//   A `reference` client has its own run, and joins only rows whose `clients` match it.
 //
 //   rows: [{
 //     name,

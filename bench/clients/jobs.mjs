@@ -90,4 +90,9 @@ const beeQueue = {
   },
 };
 
-export const clients = { native: hiqueue, fallback: hiqueue, BullMQ: bullmq, 'bee-queue': beeQueue };
+export const clients = {
+  native: hiqueue,
+  fallback: hiqueue,
+  BullMQ: bullmq,
+  'bee-queue': beeQueue,
+};

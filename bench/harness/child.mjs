@@ -28,7 +28,7 @@ const call = rpc(process, {
   },
   async run(index, variant, round) {
     const { opened, context } = await (sessions[index] ??= openSession(index, variant));
-    return row.run(opened, Object.assign(context, round));
+    return (client.run ?? row.run)(opened, Object.assign(context, round));
   },
   async remote(index, variant, argument) {
     const { opened, context } = await (sessions[index] ??= openSession(index, variant));

@@ -45,13 +45,15 @@ export function best(metric, values) {
 
 /** One line for each metric of a row's result: every client's figure and hiqueue's ratios. */
 export function compare(result) {
-  const peers = Object.entries(result.clients)
+  const others = Object.entries(result.clients)
     .filter(([name]) => !(name in ENGINES))
     .map(([, peer]) => peer);
+  const peers = others.filter((other) => !other.reference);
+  const references = others.filter((other) => other.reference);
   return result.metrics.map((metric) => {
     const figure = (name) => result.clients[name]?.figures[metric];
     const against = (name, rivals) => {
-      const figures = rivals.filter((rival) => !rival.reference).map((r) => r.figures[metric]);
+      const figures = rivals.map((rival) => rival.figures[metric]);
       return timesBetter(metric, figure(name), best(metric, figures));
     };
     const pureJs = peers.filter((peer) => peer.pureJs);
@@ -60,6 +62,7 @@ export function compare(result) {
       metric,
       figure,
       native: against('native', peers),
+      reference: against('native', references),
       fallback: against('fallback', pureJs),
       addon: timesBetter(metric, figure('native'), figure('fallback')),
     };

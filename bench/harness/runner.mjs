@@ -36,7 +36,7 @@ async function runRow(suiteName, row, clients, options, defer) {
   const { redis = own, ...extra } =
     (await row.setup?.({ url, pid, redis: own, defer, quick })) ?? {};
 
-  const { name, metrics = ['rate'], goals, fallbackGoals, headline } = row;
+  const { name, metrics = ['rate'], goals, fallbackGoals, referenceGoals, headline } = row;
   const trial = { suiteName, row, metrics, shared: { url, quick, ...extra }, redis, profile };
   const contestants = clients.map(([name, client]) => new Contestant(name, client, trial));
   defer(() => Promise.all(contestants.map((contestant) => contestant.stop())));
@@ -47,7 +47,7 @@ async function runRow(suiteName, row, clients, options, defer) {
     for (const contestant of order) await contestant.round({ time, warmup: round < 0 });
   }
   return {
-    ...{ name, metrics, goals, fallbackGoals, headline, time, rounds },
+    ...{ name, metrics, goals, fallbackGoals, referenceGoals, headline, time, rounds },
     machine: await describeMachine(own),
     clients: Object.fromEntries(contestants.map((each) => [each.name, each.result()])),
   };
@@ -63,7 +63,8 @@ export async function runSuites(names, options) {
     const results = [];
     for (const row of suite.rows.filter(({ name }) => rowFilter.test(name))) {
       const clients = Object.entries(suite.clients).filter(
-        ([name]) => clientFilter.test(name) && (row.clients?.test(name) ?? true),
+        ([name, { reference }]) =>
+          clientFilter.test(name) && (row.clients?.test(name) ?? !reference),
       );
       if (clients.length === 0) continue;
       const deferred = [];

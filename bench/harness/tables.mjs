@@ -11,10 +11,10 @@ export function times(ratio) {
   return `${(Math.floor(ratio * 10 ** digits) / 10 ** digits).toFixed(digits)}x`;
 }
 
-function verdict(ratio, goal) {
+function verdict(ratio, goal, isRival = true) {
   if (!Number.isFinite(ratio)) return '';
   const notes = [];
-  if (ratio < 1) notes.push('LOST');
+  if (isRival && ratio < 1) notes.push('LOST');
   for (const [name, level] of Object.entries(goal ?? {})) {
     notes.push(
       `${name} ${level}x ${ratio >= level ? 'met' : name === 'floor' ? 'MISSED' : 'missed'}`,
@@ -28,6 +28,7 @@ const RATIOS = {
   'fallback / best JS peer': (line) =>
     verdict(line.fallback, line.result.fallbackGoals?.[line.metric]),
   'native / fallback': (line) => times(line.addon),
+  'native / C': (line) => verdict(line.reference, line.result.referenceGoals?.[line.metric], false),
 };
 
 const worstFirst = (lines) => lines.toSorted((a, b) => (a.native || 1e9) - (b.native || 1e9));
@@ -58,21 +59,24 @@ export function printRow(suiteName, result, elapsed) {
         : [name, ...bestSettings(client, result.metrics[0])].join(', '),
       ...lines.map((line) => cell(line, name)),
     ]),
-    ...Object.entries(RATIOS)
-      .map(([title, text]) => [title, ...lines.map(text)])
-      .filter((row) => row.slice(1).some(Boolean)),
+    ...ratiosOf(lines).map(([title, text]) => [title, ...lines.map(text)]),
   ]);
   for (const [name, { error }] of clients) if (error) console.log(`  ${name} failed: ${error}`);
 }
 
+const ratiosOf = (lines) => Object.entries(RATIOS).filter(([, text]) => lines.some(text));
+
 export function printRanking(suiteName, results) {
+  const lines = results.flatMap(compare).filter((line) => ratiosOf([line]).length > 0);
+  const ratios = ratiosOf(lines);
+  if (lines.length === 0) return;
   console.log(`\n${suiteName}, worst first`);
   print([
-    ['', '', ...Object.keys(RATIOS)],
-    ...worstFirst(results.flatMap(compare)).map((line) => [
+    ['', '', ...ratios.map(([title]) => title)],
+    ...worstFirst(lines).map((line) => [
       line.result.name,
       METRICS[line.metric].label,
-      ...Object.values(RATIOS).map((text) => text(line)),
+      ...ratios.map(([, text]) => text(line)),
     ]),
   ]);
 }
@@ -80,7 +84,7 @@ export function printRanking(suiteName, results) {
 export function markdownTable(results, ranked) {
   const names = [...new Set(results.flatMap((result) => Object.keys(result.clients)))];
   const lines = results.flatMap(compare);
-  const ratios = Object.entries(RATIOS).filter(([, text]) => lines.some(text));
+  const ratios = ratiosOf(lines);
   const head = ['Work', 'Measure', ...ratios.map(([title]) => title), ...names];
   const body = (ranked ? worstFirst(lines) : lines).map((line) => [
     line.result.name,

@@ -1,3 +1,4 @@
+import { busyPoll } from '../clients/busy-poll.mjs';
 import { clients } from '../clients/lists.mjs';
 import { slowLink } from '../harness/servers.mjs';
 import { handoff } from '../workloads/handoff.mjs';
@@ -9,7 +10,7 @@ const batches = { callers: 4, batch: 256 };
 
 export default {
   title: 'Queues',
-  clients,
+  clients: { ...clients, 'busy-polling C': busyPoll },
   rows: [
     ...putAndGet(
       '1,000 callers',
@@ -32,6 +33,8 @@ export default {
       {
         callers: 1,
         headline: 'one caller',
+        clients: /./,
+        referenceGoals: { rate: { aim: 0.9 } },
         metrics: ['rate', 'p50', 'p99', 'cpu'],
         goals: { rate: { floor: 1.4 }, p99: { floor: 1 }, cpu: { floor: 1 } },
       },

@@ -31,8 +31,15 @@ export default {
       callers: 1000,
       goals: { rate: { floor: 5, aim: 10 } },
     }),
-    pickup({ name: 'add to an idle worker in another process', goals: { p50: { floor: 2, aim: 3 } } }),
-    memory({ name: 'memory of a waiting job', jobs: 20_000, goals: { bytes: { floor: 2, aim: 3 } } }),
+    pickup({
+      name: 'add to an idle worker in another process',
+      goals: { p50: { floor: 2, aim: 3 } },
+    }),
+    memory({
+      name: 'memory of a waiting job',
+      jobs: 20_000,
+      goals: { bytes: { floor: 2, aim: 3 } },
+    }),
     work({
       name: 'work, handlers of 0 to 50 ms, concurrency 256',
       concurrency: 256,
@@ -51,7 +58,16 @@ export default {
     pickup({ name: 'add with a delay of 10 ms to an idle worker', delay: 10 }),
     add({ name: 'add 64 KiB, 16 callers', callers: 16, size: 65_536 }),
     work({ name: 'work 64 KiB, concurrency 16', concurrency: 16, size: 65_536, step: 64 }),
-    work({ name: 'work, four processes of concurrency 16', concurrency: 16, processes: 4, step: 4096 }),
-    backlog({ name: 'work, backlog of 10 million, concurrency 256', jobs: 1e7, clients: /native|fallback/ }),
+    work({
+      name: 'work, four processes of concurrency 16',
+      concurrency: 16,
+      processes: 4,
+      step: 4096,
+    }),
+    backlog({
+      name: 'work, backlog of 10 million, concurrency 256',
+      jobs: 1e7,
+      clients: /native|fallback/,
+    }),
   ],
 };

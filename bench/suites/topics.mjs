@@ -52,7 +52,11 @@ export default {
   title: 'Topics',
   clients: Object.fromEntries(Object.entries(clients).filter(([name]) => !/glide|fast/.test(name))),
   rows: [
-    delivery({ name: 'to another process, 1,000 publishers', headline: 'topic, 1,000 publishers', ...crowd }),
+    delivery({
+      name: 'to another process, 1,000 publishers',
+      headline: 'topic, 1,000 publishers',
+      ...crowd,
+    }),
     delivery({ name: 'to the same process, 1,000 publishers', sameProcess: true, ...crowd }),
     delivery({ name: 'to another process, 16 publishers', callers: 16 }),
     handoff({

@@ -5,6 +5,12 @@ import { fanOut } from '../harness/measure.mjs';
 
 const SLOWLOG_FLOOR = 100;
 
+// BullMQ keeps a queue's settings in its meta key.
+const DELETE_JOBS = `
+for _, key in ipairs(redis.call('KEYS', '*')) do
+  if not key:find(':meta$') then redis.call('DEL', key) end
+end`;
+
 const textOf = (row) => 'user@example.com'.padStart(row.size ?? 24, 'x');
 
 async function addJobs(client, row, count) {
@@ -141,7 +147,7 @@ export const add = (row) => ({
       run: (count) => fanOut(row.callers, count, (n) => client.add([n, text])),
       async after(count) {
         assert.equal(await client.unfinished(), count);
-        if (!warmup) return redis('flushall');
+        if (!warmup) return redis('eval', DELETE_JOBS, 0);
         const workers = inThisProcess(client, { row });
         await workers.start(count);
         await workers.finish();
@@ -163,7 +169,6 @@ export const memory = (row) => ({
       return field('used_memory') - field('mem_clients_normal');
     };
     await redis('config', 'set', 'slowlog-log-slower-than', -1);
-    await redis('flushall');
     const before = await used();
     await addJobs(client, row, row.jobs);
     assert.equal(await client.unfinished(), row.jobs);

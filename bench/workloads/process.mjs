@@ -35,7 +35,10 @@ export const idle = (row) => ({
     await sleep(200);
     const before = cpuTime().cpu;
     await sleep(seconds * 1000);
-    const figures = { idle: (cpuTime().cpu - before) / seconds, rss: process.memoryUsage.rss() / 2 ** 20 };
+    const figures = {
+      idle: (cpuTime().cpu - before) / seconds,
+      rss: process.memoryUsage.rss() / 2 ** 20,
+    };
     await redis('lpush', key, 'wake');
     assert.equal(String(queue.waited(await waiting)), 'wake');
     return figures;

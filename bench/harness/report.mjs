@@ -1,0 +1,54 @@
+// Writes the saved results between the markers of docs/benchmarks.md, and draws its chart.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { format, resolveConfig } from 'prettier';
+import { chart } from './chart.mjs';
+import { compare } from './metrics.mjs';
+import { loadResults } from './results.mjs';
+import { markdownTable } from './tables.mjs';
+
+const PAGE = fileURLToPath(new URL('../../docs/benchmarks.md', import.meta.url));
+const MARKED = /(?<=<!-- results -->\n)[^]*(?=<!-- \/results -->)/;
+const FIRST = ['core', 'jobs', 'topics', 'connections', 'shapes', 'soak'];
+
+export async function report(suiteNames, { quick }) {
+  const saved = loadResults(quick);
+  const sections = [];
+  const everyResult = [];
+  for (const name of new Set([...FIRST, ...suiteNames])) {
+    const { default: suite } = await import(`../suites/${name}.mjs`);
+    const results = suite.rows.flatMap((row) => saved[name]?.[row.name] ?? []);
+    const missing = suite.rows.length - results.length;
+    if (missing > 0)
+      console.warn(`${name}: ${missing} of ${suite.rows.length} rows have not been run`);
+    if (results.length === 0) continue;
+    sections.push(
+      `### ${suite.title} (\`${name}\`)`,
+      suite.note ?? '',
+      markdownTable(results, suite.ranked),
+    );
+    everyResult.push(...results);
+  }
+  if (everyResult.length === 0) throw new Error('There are no saved results: run a suite first');
+
+  const machines = [...new Set(everyResult.map(({ machine }) => machine))];
+  const generated = [
+    '![Headline ratios](benchmarks.svg)',
+    ...machines.map((machine) => `Measured${quick ? ' with `--quick`' : ''} on ${machine}.`),
+    ...sections,
+  ].join('\n\n');
+  const page = readFileSync(PAGE, 'utf8');
+  if (!MARKED.test(page)) throw new Error(`${PAGE} has lost its <!-- results --> markers`);
+  const filled = page.replace(MARKED, () => `\n${generated}\n\n`);
+  writeFileSync(PAGE, await format(filled, { ...(await resolveConfig(PAGE)), filepath: PAGE }));
+
+  // Both bars are against the best of all peers, so that they can be compared with each other.
+  const bars = everyResult
+    .filter(({ headline }) => headline)
+    .map((result) => {
+      const { native, addon } = compare(result).find(({ metric }) => metric === 'rate');
+      return { label: result.headline, ratios: [native, native / addon] };
+    });
+  writeFileSync(PAGE.replace(/md$/, 'svg'), chart(bars));
+  console.log(`Wrote ${PAGE} and its chart`);
+}
