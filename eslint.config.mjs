@@ -14,6 +14,8 @@ export default defineConfig(
     extends: [typescript.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
+      // Bytes and sizes are compared with const enums, which the compiler inlines.
+      '@typescript-eslint/no-unsafe-enum-comparison': 'off',
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
     },
   },

@@ -1,0 +1,118 @@
+// The functions that JavaScript calls, as declared in src/engine/addon.ts.
+#include <napi.h>
+
+#include <string>
+
+#include "hub.h"
+#include "parser.h"
+
+namespace hiqueue {
+namespace {
+
+Hub* HubOf(const Napi::CallbackInfo& info) { return static_cast<Hub*>(info.Data()); }
+
+WireId IdOf(const Napi::CallbackInfo& info) { return info[0].As<Napi::Number>().Uint32Value(); }
+
+Napi::Value Refuse(const Napi::CallbackInfo& info) {
+  Napi::TypeError::New(info.Env(), "wrong arguments to the hiqueue addon")
+      .ThrowAsJavaScriptException();
+  return {};
+}
+
+// open(address, port, threadOnly, onEvent): the wire's id, or the reason for failing.
+Napi::Value Open(const Napi::CallbackInfo& info) {
+  if (!info[0].IsString() || !info[1].IsNumber() || !info[2].IsBoolean() || !info[3].IsFunction()) {
+    return Refuse(info);
+  }
+  std::string error;
+  const WireId id =
+      HubOf(info)->Open(info[0].As<Napi::String>(), info[1].As<Napi::Number>(),
+                        info[2].As<Napi::Boolean>(), info[3].As<Napi::Function>(), &error);
+  if (id == 0) return Napi::String::New(info.Env(), error);
+  return Napi::Number::New(info.Env(), id);
+}
+
+// write(id, buffer, start, end): whether the buffer is free again.
+Napi::Value Write(const Napi::CallbackInfo& info) {
+  void* data = nullptr;
+  size_t size = 0;
+  uint32_t start = 0, end = 0;
+  if (napi_get_buffer_info(info.Env(), info[1], &data, &size) != napi_ok ||
+      napi_get_value_uint32(info.Env(), info[2], &start) != napi_ok ||
+      napi_get_value_uint32(info.Env(), info[3], &end) != napi_ok || start >= end || end > size) {
+    return Refuse(info);
+  }
+  Wire* wire = HubOf(info)->Find(IdOf(info));
+  const bool free = !wire || wire->Write(info[1], static_cast<char*>(data) + start, end - start);
+  return Napi::Boolean::New(info.Env(), free);
+}
+
+void End(const Napi::CallbackInfo& info) {
+  if (Wire* wire = HubOf(info)->Find(IdOf(info))) wire->End();
+}
+
+void Close(const Napi::CallbackInfo& info) { HubOf(info)->Close(IdOf(info)); }
+
+Napi::Value Received(const Napi::CallbackInfo& info) {
+  const Wire* wire = HubOf(info)->Find(IdOf(info));
+  return Napi::Number::New(info.Env(), wire ? static_cast<double>(wire->received()) : 0);
+}
+
+// hiredis's reader for bytes that Node has read, which is how TLS reaches it. The JavaScript object
+// owns the parser.
+class Reader : public Napi::ObjectWrap<Reader> {
+ public:
+  explicit Reader(const Napi::CallbackInfo& info) : ObjectWrap(info), hub_(HubOf(info)) {}
+
+  static Napi::Function Define(Napi::Env env, Hub* hub) {
+    return DefineClass(
+        env, "Reader",
+        {InstanceMethod<&Reader::Feed>("feed"), InstanceAccessor<&Reader::MidReply>("midReply")},
+        hub);
+  }
+
+ private:
+  // feed(buffer, size, onEvent): false if the stream is malformed.
+  Napi::Value Feed(const Napi::CallbackInfo& info) {
+    if (!info[0].IsBuffer() || !info[1].IsNumber() || !info[2].IsFunction()) return Refuse(info);
+    const auto buffer = info[0].As<Napi::Buffer<char>>();
+    const size_t size = info[1].As<Napi::Number>().Uint32Value();
+    if (size > buffer.Length()) return Refuse(info);
+    parser_.Feed(buffer.Data(), size);
+    Batch batch = parser_.Take();
+    napi_value arguments[Hub::kRepliesArguments];
+    if (!batch.tape.empty() && hub_->Present(&batch, arguments)) {
+      napi_call_function(info.Env(), info.This(), info[2], Hub::kRepliesArguments, arguments,
+                         nullptr);
+    }
+    return Napi::Boolean::New(info.Env(), !parser_.failed());
+  }
+
+  Napi::Value MidReply(const Napi::CallbackInfo& info) {
+    return Napi::Boolean::New(info.Env(), parser_.mid_reply());
+  }
+
+  Hub* const hub_;
+  Parser parser_;
+};
+
+Napi::Object Init(Napi::Env env, Napi::Object exports) {
+  Hub* hub = Hub::Create(env);
+  if (!hub) {
+    Napi::Error::New(env, "the hiqueue addon could not start").ThrowAsJavaScriptException();
+    return exports;
+  }
+  exports["open"] = Napi::Function::New<Open>(env, "open", hub);
+  exports["write"] = Napi::Function::New<Write>(env, "write", hub);
+  exports["end"] = Napi::Function::New<End>(env, "end", hub);
+  exports["close"] = Napi::Function::New<Close>(env, "close", hub);
+  exports["received"] = Napi::Function::New<Received>(env, "received", hub);
+  exports["Reader"] = Reader::Define(env, hub);
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(hiqueue, Init)
+
+}  // namespace hiqueue

@@ -1,0 +1,186 @@
+#include "hub.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace hiqueue {
+namespace {
+
+// Batches up to these sizes reach JavaScript in reused memory.
+constexpr size_t kTapeLength = 16 * 1024 * kEntry;
+constexpr size_t kBytesLength = 1024 * 1024 + 2 * kBlobBytes;
+
+// The Buffer takes over the blob's memory, or copies it where the runtime forbids that.
+napi_status MakeBuffer(napi_env env, Blob* blob, napi_value* buffer) {
+  const auto free = [](napi_env, void* data, void*) { Free()(static_cast<char*>(data)); };
+  char* data = blob->data.release();
+  const napi_status status =
+      napi_create_external_buffer(env, blob->size, data, free, nullptr, buffer);
+  // Node has the memory unless it turned the call down at the door.
+  if (status == napi_ok || status == napi_generic_failure) return status;
+  blob->data.reset(data);
+  return napi_create_buffer_copy(env, blob->size, data, nullptr, buffer);
+}
+
+}  // namespace
+
+Hub::Hub(Napi::Env env)
+    : env_(env),
+      tape_(Napi::Persistent(Napi::Int32Array::New(env, kTapeLength))),
+      bytes_(Napi::Persistent(Napi::Buffer<char>::New(env, kBytesLength))) {}
+
+Hub* Hub::Create(Napi::Env env) {
+  std::unique_ptr<Hub> hub(new Hub(env));
+  const auto on_notices = [](uv_async_t* bell) { static_cast<Hub*>(bell->data)->OnNotices(); };
+  if (hub->tape_.IsEmpty() || hub->bytes_.IsEmpty() ||
+      napi_get_uv_event_loop(env, &hub->loop_) != napi_ok ||
+      !hub->notices_.Open(hub->loop_, hub.get(), on_notices) ||
+      napi_add_async_cleanup_hook(env, OnCleanup, hub.get(), &hub->cleanup_) != napi_ok) {
+    return nullptr;
+  }
+  hub->notices_.KeepAlive(false);
+  hub->idle_ = MakeHandle(hub.get(), uv_idle_init, hub->loop_);
+  return hub.release();
+}
+
+void Hub::OnCleanup(napi_async_cleanup_hook_handle, void* data) {
+  auto* hub = static_cast<Hub*>(data);
+  // Sockets go before the wires whose memory they use: the thread's, those in the mail, then ours.
+  hub->thread_.reset();
+  hub->notices_.TakeAll();
+  hub->notices_.Close();
+  hub->wires_.clear();
+  // Node may unload the addon once the hook is removed. All the handles closed above are freed in
+  // the same pass of the loop as this one, so none of our code is needed after that.
+  uv_close(reinterpret_cast<uv_handle_t*>(hub->idle_.release()), [](uv_handle_t* handle) {
+    const std::unique_ptr<uv_idle_t> idle(reinterpret_cast<uv_idle_t*>(handle));
+    std::unique_ptr<Hub> owner(static_cast<Hub*>(idle->data));
+    const napi_async_cleanup_hook_handle hook = owner->cleanup_;
+    owner.reset();
+    napi_remove_async_cleanup_hook(hook);
+  });
+}
+
+IoThread* Hub::thread() {
+  if (!thread_) thread_ = IoThread::Start(&notices_);
+  return thread_.get();
+}
+
+WireId Hub::Open(const std::string& address, int port, bool thread_only, Napi::Function on_event,
+                 std::string* error) {
+  do last_id_++;
+  while (last_id_ == 0 || wires_.count(last_id_) > 0);
+  auto wire = std::make_unique<Wire>(this, last_id_, thread_only, on_event);
+  *error = wire->Connect(address, port);
+  if (!error->empty()) return 0;
+  wires_[last_id_] = std::move(wire);
+  notices_.KeepAlive(true);
+  return last_id_;
+}
+
+Wire* Hub::Find(WireId id) {
+  const auto found = wires_.find(id);
+  return found == wires_.end() || found->second->abandoned() ? nullptr : found->second.get();
+}
+
+void Hub::Close(WireId id) {
+  Wire* wire = Find(id);
+  if (wire && wire->Abandon()) Erase(id);
+}
+
+void Hub::Erase(WireId id) {
+  wires_.erase(id);
+  notices_.KeepAlive(!wires_.empty());
+}
+
+void Hub::OnNotices() {
+  for (Notice& notice : notices_.TakeAll()) {
+    const WireId id = notice.report.id;
+    if (!notice.socket) {
+      OnReport(std::move(notice.report));
+    } else if (!wires_.at(id)->TakeBack(std::move(notice.socket))) {
+      OnReport(CannotPoll(id));
+    }
+  }
+}
+
+// Each Emit runs JavaScript, which may close this wire or any other, so none is held across one.
+void Hub::OnReport(Report report) {
+  const WireId id = report.id;
+  const Napi::HandleScope scope(env_);
+  if (Wire* wire = Find(id)) wire->Note(report);
+  if (report.opened) {
+    const napi_value event = Napi::Number::New(env_, kOpen);
+    Emit(id, 1, &event);
+  }
+  napi_value replies[kRepliesArguments];
+  if (!report.batch.tape.empty() && Present(&report.batch, replies)) {
+    Emit(id, kRepliesArguments, replies);
+  }
+  if (report.closed) {
+    const napi_value arguments[] = {
+        Napi::Number::New(env_, kClose), Napi::String::New(env_, report.error),
+        Napi::Boolean::New(env_, report.mid_reply), Napi::Boolean::New(env_, report.malformed)};
+    Emit(id, std::size(arguments), arguments);
+    Erase(id);
+  }
+}
+
+// Fails only while the environment is being torn down.
+bool Hub::Present(Batch* batch, napi_value* arguments) {
+  const size_t length = batch->tape.size();
+  const size_t size = batch->bytes.size();
+  Napi::Int32Array tape =
+      length <= kTapeLength ? tape_.Value() : Napi::Int32Array::New(env_, length);
+  Napi::Buffer<char> bytes =
+      size <= kBytesLength ? bytes_.Value() : Napi::Buffer<char>::New(env_, size);
+  if (tape.IsEmpty() || bytes.IsEmpty()) return false;
+  std::copy_n(batch->tape.data(), length, tape.Data());
+  std::copy_n(batch->bytes.data(), size, bytes.Data());
+
+  const napi_value blobs = batch->blobs.empty() ? env_.Undefined() : Napi::Array::New(env_);
+  uint32_t index = 0;
+  for (Blob& blob : batch->blobs) {
+    napi_value buffer;
+    if (MakeBuffer(env_, &blob, &buffer) != napi_ok ||
+        napi_set_element(env_, blobs, index++, buffer) != napi_ok) {
+      return false;
+    }
+  }
+  const napi_value all[kRepliesArguments] = {Napi::Number::New(env_, kReplies),
+                                             tape,
+                                             Napi::Number::New(env_, static_cast<double>(length)),
+                                             bytes,
+                                             Napi::Number::New(env_, static_cast<double>(size)),
+                                             blobs};
+  std::copy_n(all, kRepliesArguments, arguments);
+  return true;
+}
+
+void Hub::Emit(WireId id, size_t count, const napi_value* arguments) {
+  const Wire* wire = Find(id);
+  if (!wire) return;
+  // Unlike a plain call, this runs the promise jobs that the callback queues.
+  const napi_value callback = wire->on_event();
+  const napi_status status =
+      napi_make_callback(env_, nullptr, callback, callback, count, arguments, nullptr);
+  napi_value error;
+  if (status != napi_ok && env_.IsExceptionPending() &&
+      napi_get_and_clear_last_exception(env_, &error) == napi_ok) {
+    napi_fatal_exception(env_, error);
+  }
+}
+
+void Hub::StayAwakeUntil(uint64_t deadline) {
+  if (!spare_core_) return;
+  awake_until_ = deadline;
+  uv_idle_start(idle_.get(), [](uv_idle_t* idle) {
+    if (uv_hrtime() >= static_cast<Hub*>(idle->data)->awake_until_) uv_idle_stop(idle);
+  });
+}
+
+void Hub::CancelAwake(uint64_t deadline) {
+  if (deadline == awake_until_) uv_idle_stop(idle_.get());
+}
+
+}  // namespace hiqueue

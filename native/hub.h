@@ -1,0 +1,72 @@
+// Everything that the addon holds for one Node environment (the main thread, or one Worker).
+#ifndef HIQUEUE_HUB_H_
+#define HIQUEUE_HUB_H_
+
+#include <napi.h>
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "io_thread.h"
+#include "wire.h"
+
+namespace hiqueue {
+
+// Owns the wires and the worker thread, and carries their reports into JavaScript. Used on the
+// JavaScript thread alone. The environment's cleanup hook owns the hub.
+class Hub final : public Socket::Listener {
+ public:
+  // The first argument of a wire's callback, as in src/engine/native.ts.
+  enum Event { kOpen, kReplies, kClose };
+
+  // Null on failure.
+  static Hub* Create(Napi::Env env);
+
+  // Returns 0 and sets `error` on failure.
+  WireId Open(const std::string& address, int port, bool thread_only, Napi::Function on_event,
+              std::string* error);
+  // Null once the wire has closed.
+  Wire* Find(WireId id);
+  // The wire's callback is not called again.
+  void Close(WireId id);
+
+  // Fills in what a kReplies callback is given. Tape and bytes are valid until the next call.
+  static constexpr size_t kRepliesArguments = 6;
+  bool Present(Batch* batch, napi_value* arguments);
+
+  // Keeps the loop turning, with its timers and I/O, instead of letting the thread sleep.
+  void StayAwakeUntil(uint64_t deadline);
+  void CancelAwake(uint64_t deadline);
+
+  uv_loop_t* loop() const { return loop_; }
+  // Started at first use. Null if that fails.
+  IoThread* thread();
+
+  void OnReport(Report report) override;
+
+ private:
+  explicit Hub(Napi::Env env);
+
+  static void OnCleanup(napi_async_cleanup_hook_handle hook, void* hub);
+  void OnNotices();
+  void Emit(WireId id, size_t count, const napi_value* arguments);
+  void Erase(WireId id);
+
+  Napi::Env env_;
+  uv_loop_t* loop_ = nullptr;
+  napi_async_cleanup_hook_handle cleanup_ = nullptr;
+  Napi::Reference<Napi::Int32Array> tape_;
+  Napi::Reference<Napi::Buffer<char>> bytes_;
+  Mailbox<Notice> notices_;
+  Handle<uv_idle_t> idle_;
+  uint64_t awake_until_ = 0;
+  const bool spare_core_ = uv_available_parallelism() > 1;
+  std::unordered_map<WireId, std::unique_ptr<Wire>> wires_;
+  WireId last_id_ = 0;
+  std::unique_ptr<IoThread> thread_;
+};
+
+}  // namespace hiqueue
+
+#endif  // HIQUEUE_HUB_H_

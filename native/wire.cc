@@ -1,0 +1,130 @@
+#include "wire.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "hub.h"
+
+namespace hiqueue {
+namespace {
+
+// A write of this size costs the JavaScript thread more than the hop to the worker thread does.
+constexpr size_t kHeavyBytes = 32 * 1024;
+
+// The socket comes back to the caller's loop after this many reads with nothing heavy between.
+constexpr int kLightRun = 32;
+
+// Sleeping and being woken costs more CPU, and more time, than waiting this long awake.
+constexpr uint64_t kAwakeNanoseconds = 50'000;
+
+// Where replies keep coming later than that, only one write in 2^this tries it.
+constexpr int kMaxMisses = 10;
+
+}  // namespace
+
+Wire::Wire(Hub* hub, WireId id, bool thread_only, Napi::Function on_event)
+    : hub_(hub), id_(id), thread_only_(thread_only), on_event_(Napi::Persistent(on_event)) {}
+
+std::string Wire::Connect(const std::string& address, int port) {
+  std::string error;
+  socket_ = Socket::Connect(id_, address, port, &received_, &error);
+  if (!socket_) return error;
+  if (!thread_only_) return socket_->Attach(hub_->loop(), hub_) ? "" : CannotPoll(id_).error;
+  NoteHeavy();
+  return place_ == Place::kThread ? "" : "the I/O thread cannot be started";
+}
+
+bool Wire::Write(Napi::Value buffer, const char* data, size_t size) {
+  const bool heavy = size >= kHeavyBytes;
+  if (heavy) NoteHeavy();
+  if (place_ == Place::kHere) {
+    const size_t sent = socket_->TryWrite(data, size);
+    data += sent;
+    size -= sent;
+    ExpectReply();
+  }
+  if (size == 0) return true;
+  Chunk chunk;
+  chunk.size = size;
+  if (heavy) {
+    chunk.loan = data;
+    loans_.push_back(Napi::Persistent(buffer));
+  } else {
+    chunk.copy.assign(data, data + size);
+  }
+  Send(std::move(chunk));
+  return !heavy;
+}
+
+void Wire::End() { Send({}); }
+
+void Wire::Send(Chunk chunk) {
+  if (place_ == Place::kHere) {
+    socket_->Write(std::move(chunk));
+  } else if (place_ == Place::kThread) {
+    hub_->thread()->Post({Order::kWrite, id_, nullptr, std::move(chunk)});
+  } else {
+    unsent_.push_back(std::move(chunk));
+  }
+}
+
+bool Wire::Abandon() {
+  abandoned_ = true;
+  Recall();
+  return place_ == Place::kHere;
+}
+
+void Wire::Note(const Report& report) {
+  loans_.erase(loans_.begin(), loans_.begin() + report.loans_done);
+  if (report.closed) return;
+  JudgeWait();
+  if (report.paused && place_ == Place::kHere) socket_->Resume();
+  if (report.paused && place_ == Place::kThread) hub_->thread()->Post({Order::kResume, id_});
+  if (!report.batch.blobs.empty()) {
+    NoteHeavy();
+  } else if (!thread_only_ && place_ == Place::kThread && ++light_run_ >= kLightRun) {
+    Recall();
+  }
+}
+
+void Wire::NoteHeavy() {
+  light_run_ = 0;
+  if (place_ != Place::kHere || !hub_->thread()) return;
+  place_ = Place::kThread;
+  socket_->Detach();
+  hub_->thread()->Post({Order::kAdopt, id_, std::move(socket_)});
+}
+
+void Wire::Recall() {
+  if (place_ != Place::kThread) return;
+  place_ = Place::kComingBack;
+  hub_->thread()->Post({Order::kGiveBack, id_});
+}
+
+bool Wire::TakeBack(std::unique_ptr<Socket> socket) {
+  socket_ = std::move(socket);
+  place_ = Place::kHere;
+  if (abandoned_ || !socket_->Attach(hub_->loop(), hub_)) return false;
+  socket_->Resume();
+  for (Chunk& chunk : std::exchange(unsent_, {})) socket_->Write(std::move(chunk));
+  return true;
+}
+
+void Wire::ExpectReply() {
+  if (skips_ > 0) {
+    skips_--;
+    return;
+  }
+  awake_until_ = uv_hrtime() + kAwakeNanoseconds;
+  hub_->StayAwakeUntil(awake_until_);
+}
+
+void Wire::JudgeWait() {
+  if (awake_until_ == 0) return;
+  const uint64_t deadline = std::exchange(awake_until_, 0);
+  hub_->CancelAwake(deadline);
+  misses_ = uv_hrtime() <= deadline ? 0 : std::min(misses_ + 1, kMaxMisses);
+  skips_ = (1 << misses_) / 4;
+}
+
+}  // namespace hiqueue

@@ -1,0 +1,71 @@
+// The JavaScript thread's end of one connection: it decides which loop holds the socket.
+#ifndef HIQUEUE_WIRE_H_
+#define HIQUEUE_WIRE_H_
+
+#include <napi.h>
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "io_thread.h"
+
+namespace hiqueue {
+
+class Hub;
+
+// Owned by the Hub, and used on the JavaScript thread alone. It outlives its Socket wherever that
+// is, because the Socket uses its counter and the buffers it has lent.
+class Wire {
+ public:
+  Wire(Hub* hub, WireId id, bool thread_only, Napi::Function on_event);
+
+  // Returns the reason if it fails at once.
+  std::string Connect(const std::string& address, int port);
+
+  // Returns false if `buffer`, which holds `data`, is on loan: its bytes must not change until the
+  // server has answered them.
+  bool Write(Napi::Value buffer, const char* data, size_t size);
+  void End();
+
+  // Returns true if the wire can be destroyed now; otherwise it waits for its socket to come back.
+  bool Abandon();
+
+  // Bookkeeping for a report, before JavaScript sees it.
+  void Note(const Report& report);
+  [[nodiscard]] bool TakeBack(std::unique_ptr<Socket> socket);
+
+  bool abandoned() const { return abandoned_; }
+  uint64_t received() const { return received_.load(std::memory_order_relaxed); }
+  Napi::Function on_event() const { return on_event_.Value(); }
+
+ private:
+  enum class Place { kHere, kThread, kComingBack };
+
+  void Send(Chunk chunk);
+  void NoteHeavy();
+  void Recall();
+  void ExpectReply();
+  void JudgeWait();
+
+  Hub* const hub_;
+  const WireId id_;
+  const bool thread_only_;
+  Napi::FunctionReference on_event_;
+  std::atomic<uint64_t> received_{0};
+  std::deque<Napi::Reference<Napi::Value>> loans_;
+  std::unique_ptr<Socket> socket_;  // Set while kHere.
+  std::vector<Chunk> unsent_;       // Written while kComingBack.
+  Place place_ = Place::kHere;
+  bool abandoned_ = false;
+  int light_run_ = 0;
+  uint64_t awake_until_ = 0;
+  int skips_ = 0;
+  int misses_ = 0;
+};
+
+}  // namespace hiqueue
+
+#endif  // HIQUEUE_WIRE_H_
