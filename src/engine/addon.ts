@@ -1,0 +1,72 @@
+/** Finds and loads the compiled addon. */
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { isNonGlibcLinuxSync } from 'detect-libc';
+
+/** As in native/hub.h. */
+export const enum AddonEvent {
+  Open,
+  Replies,
+  Close,
+}
+
+export interface AddonCallback {
+  (event: AddonEvent.Open): void;
+  (
+    event: AddonEvent.Replies,
+    tape: Int32Array,
+    end: number,
+    bytes: Buffer,
+    size: number,
+    blobs: Buffer[] | undefined,
+  ): void;
+  (event: AddonEvent.Close, reason: string, midReply: boolean, malformed: boolean): void;
+}
+
+/** What native/addon.cc exports. */
+export interface Addon {
+  /** The wire's id, or the reason for failing. */
+  open(address: string, port: number, threadOnly: boolean, on: AddonCallback): number | string;
+  write(id: number, bytes: Buffer, start: number, end: number): boolean;
+  end(id: number): void;
+  close(id: number): void;
+  received(id: number): number;
+  Reader: new () => {
+    readonly midReply: boolean;
+    feed(chunk: Buffer, size: number, on: AddonCallback): boolean;
+  };
+}
+
+/** A glibc binary can crash on musl instead of failing to load, so it is never tried there. */
+export function prebuildPath(root: string): string {
+  const platform = `${process.platform}-${process.arch}${isNonGlibcLinuxSync() ? '-musl' : ''}`;
+  return path.join(root, 'prebuilds', platform, 'hiqueue.node');
+}
+
+function candidates(): string[] {
+  if (process.env.HIQUEUE_ADDON) return [path.resolve(process.env.HIQUEUE_ADDON)];
+  const root = path.join(__dirname, '..', '..');
+  return [path.join(root, 'build', 'Release', 'hiqueue.node'), prebuildPath(root)];
+}
+
+function load(): Addon | string {
+  const tried: string[] = [];
+  for (const file of candidates()) {
+    try {
+      if (!existsSync(file)) throw new Error('no such file');
+      const module = { exports: {} };
+      process.dlopen(module, file);
+      return module.exports as Addon;
+    } catch (error) {
+      tried.push(`${file} (${(error as Error).message})`);
+    }
+  }
+  return `The addon did not load. Tried ${tried.join(' and ')}. To build it, install a C++ compiler, make and Python, and run "npm rebuild hiqueue".`;
+}
+
+let loaded: Addon | string | undefined;
+
+/** The addon, or the reason why it cannot be had. */
+export function loadAddon(): Addon | string {
+  return (loaded ??= load());
+}

@@ -1,0 +1,10 @@
+/** The engine that needs nothing but Node. */
+import { Parser } from './parser';
+import { StreamWire } from './stream';
+import type { Engine } from './wire';
+
+export const jsEngine: Engine = {
+  name: 'js',
+  open: (target, listener) =>
+    new StreamWire(target, listener, new Parser((replies) => listener.onReplies(replies))),
+};

@@ -1,0 +1,59 @@
+/** A wire on one of Node's own sockets: the fallback engine's, and either engine's under TLS. */
+import net from 'node:net';
+import type { Reader } from './parser';
+import type { Target, Wire, WireListener } from './wire';
+
+/** Every socket reads into this, since each read is parsed before the next begins. */
+const readBuffer = Buffer.allocUnsafeSlow(256 * 1024);
+
+export class StreamWire implements Wire {
+  received = 0;
+  private readonly socket: net.Socket;
+  private closed = false;
+
+  constructor(
+    target: Target,
+    private readonly listener: WireListener,
+    private readonly reader: Reader,
+  ) {
+    const callback = (size: number): boolean => {
+      this.received += size;
+      if (!this.closed && !reader.feed(readBuffer, size)) this.finish('', true);
+      return true;
+    };
+    const place =
+      target.port === 0 ? { path: target.address } : { host: target.address, port: target.port };
+    const options = { ...target.tls, ...place, onread: { buffer: readBuffer, callback } };
+    const onOpen = (): void => listener.onOpen();
+    // TLS takes longer to load than all of this package, so only its users pay for it.
+    this.socket = target.tls
+      ? process.getBuiltinModule('node:tls').connect(options, onOpen)
+      : net.connect(options, onOpen);
+    this.socket.setNoDelay(true);
+    this.socket.on('error', (error: NodeJS.ErrnoException) =>
+      this.finish(error.syscall ? String(error.code) : error.message.trim(), false),
+    );
+    this.socket.on('end', () => this.finish('', false));
+    this.socket.on('close', () => this.finish('', false));
+  }
+
+  write(bytes: Buffer, start: number, end: number): boolean {
+    this.socket.write(bytes.subarray(start, end));
+    return this.socket.writableLength === 0;
+  }
+
+  end(): void {
+    this.socket.end();
+  }
+
+  destroy(): void {
+    this.closed = true;
+    this.socket.destroy();
+  }
+
+  private finish(reason: string, malformed: boolean): void {
+    if (this.closed) return;
+    this.destroy();
+    this.listener.onClose({ reason, malformed, midReply: this.reader.midReply });
+  }
+}
