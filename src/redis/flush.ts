@@ -1,0 +1,52 @@
+/** Puts off sending until the calls of this turn have all been made, so that they travel together. */
+
+export interface Flushable {
+  /** Owned by this module. */
+  flushDue: boolean;
+  flush(): void;
+}
+
+let due: Flushable[] = [];
+let onTick = false;
+let onImmediate = false;
+let draining = false;
+
+function drain(): void {
+  if (due.length === 0) return;
+  draining = true;
+  // A queue's flush adds its connection to the list, so each connection is written once, last.
+  for (const item of due) {
+    item.flushDue = false;
+    item.flush();
+  }
+  due = [];
+  draining = false;
+}
+
+function afterTick(): void {
+  onTick = false;
+  drain();
+}
+
+function afterEvents(): void {
+  onImmediate = false;
+  drain();
+}
+
+/**
+ * An idle server is sent to as soon as the running callback and its promise jobs end. While it is
+ * `busy`, waiting costs little, so calls from the loop's other I/O events join in.
+ */
+export function flushSoon(item: Flushable, busy: boolean): void {
+  if (item.flushDue) return;
+  item.flushDue = true;
+  due.push(item);
+  if (draining || onTick) return;
+  if (!busy) {
+    onTick = true;
+    process.nextTick(afterTick);
+  } else if (!onImmediate) {
+    onImmediate = true;
+    setImmediate(afterEvents);
+  }
+}

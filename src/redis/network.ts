@@ -1,0 +1,133 @@
+/** Everything that one client has open, and the limits on calls that are waiting for a server. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { inspect } from 'node:util';
+import { invalid } from '../arguments';
+import type { Engine } from '../engine/wire';
+import { closedError, hasCode, HiqueueError } from '../errors';
+import { Cluster } from './cluster';
+import type { Connection } from './connection';
+import { Dialer } from './dialer';
+import { checkDurability } from './durability';
+import type { Outage } from './master';
+import { openSentinel } from './sentinel';
+import type { Settings } from './settings';
+import { firstToAnswer, Single, type Topology, type TopologyContext } from './topology';
+
+export interface NetworkEvents {
+  onDown(outage: Outage): void;
+  onUp(address: string): void;
+  onWarning(error: HiqueueError): void;
+}
+
+/** A route with calls that it cannot send yet. */
+export interface Stalled {
+  pump(): void;
+}
+
+const TICK = 25;
+
+async function discover(context: TopologyContext): Promise<Topology> {
+  const { dialer, settings } = context;
+  if (settings.sentinel) return openSentinel(context, settings.sentinel);
+  return firstToAnswer(settings.addresses, async (address) => {
+    const { connection, mode } = await dialer.dial(address);
+    if (mode === 'cluster') return Cluster.open(context, address, connection);
+    if (mode === 'sentinel') {
+      throw invalid(
+        `This is a Sentinel. Use redis+sentinel://${connection.address}/<master's name>.`,
+      );
+    }
+    if (settings.addresses.length > 1) throw invalid('Several hosts need a Cluster or Sentinel.');
+    const dial = async (): Promise<Connection> => (await dialer.dial(address)).connection;
+    return new Single('standalone', connection, dial, context);
+  });
+}
+
+export class Network {
+  topology!: Topology;
+  /** Milliseconds spent with calls held. It stands nearly still while the event loop is blocked. */
+  clock = 0;
+  heldBytes = 0;
+  /** Requests, waits and put-backs under way, which `close` lets finish. */
+  work = 0;
+  /** New calls are refused. */
+  closing = false;
+  /** Nothing more is sent. */
+  closed = false;
+  private readonly dialer: Dialer;
+  private readonly stalled = new Set<Stalled>();
+  private ticker: NodeJS.Timeout | undefined;
+
+  private constructor(
+    engine: Engine,
+    readonly settings: Settings,
+    readonly events: NetworkEvents,
+  ) {
+    this.dialer = new Dialer(engine, settings);
+  }
+
+  static async open(engine: Engine, settings: Settings, events: NetworkEvents): Promise<Network> {
+    const network = new Network(engine, settings, events);
+    const masterEvents = { ...events, onChange: (): void => network.pumpAll() };
+    try {
+      network.topology = await discover({ dialer: network.dialer, events: masterEvents, settings });
+      await checkDurability(network.topology.masterFor(0), settings);
+      return network;
+    } catch (error) {
+      network.destroy();
+      if (!hasCode(error, 'UNREACHABLE', 'REFUSED')) throw error;
+      throw new HiqueueError(
+        'UNREACHABLE',
+        `Could not connect. ${error.message} Check that the server is running and the URL is right.`,
+      );
+    }
+  }
+
+  /** Every queue and worker leads here, and none of them may show the password when it is logged. */
+  [inspect.custom](): string {
+    return '[Network]';
+  }
+
+  toJSON(): undefined {}
+
+  assertOpen(): void {
+    if (this.closing) throw closedError();
+  }
+
+  stall(route: Stalled): void {
+    this.stalled.add(route);
+    this.ticker ??= setInterval(() => {
+      this.clock += TICK;
+      this.pumpAll();
+    }, TICK);
+  }
+
+  unstall(route: Stalled): void {
+    if (!this.stalled.delete(route) || this.stalled.size > 0) return;
+    clearInterval(this.ticker);
+    this.ticker = undefined;
+  }
+
+  /** Lets the work under way finish, for `closeTimeout` at most. */
+  async close(): Promise<void> {
+    this.closing = true;
+    let left = this.settings.closeTimeout;
+    while (this.work > 0 && left > 0) {
+      const start = performance.now();
+      await sleep(1);
+      left -= Math.min(performance.now() - start, TICK);
+    }
+    this.destroy();
+  }
+
+  destroy(): void {
+    this.closing = this.closed = true;
+    this.topology?.close();
+    this.dialer.close();
+    this.pumpAll();
+  }
+
+  private pumpAll(): void {
+    for (const route of [...this.stalled]) route.pump();
+  }
+}

@@ -1,0 +1,93 @@
+/** Connections for commands that block, each lent to one user at a time. */
+import type { HiqueueError } from '../errors';
+import type { Connection } from './connection';
+import type { Settings } from './settings';
+
+export interface Borrower {
+  /** How many gets wait on the connection. */
+  readonly waiting: number;
+}
+
+interface Idle {
+  connection: Connection;
+  since: number;
+}
+
+/** An idle connection that takes longer than this over its health check is not worth waiting for. */
+const CHECK_PATIENCE = 1000;
+
+/** For this long, a connection that came back is between two uses and does not count as idle. */
+const BETWEEN_USES = 200;
+
+export class Pool {
+  /** The most recently used is last, and is lent first, so that the others can expire. */
+  private readonly idle: Idle[] = [];
+  private readonly lent = new Map<Connection, Borrower>();
+  private sweeper: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly dial: () => Promise<Connection>,
+    private readonly onLoss: (error: HiqueueError) => void,
+    private readonly limits: Settings['pool'],
+  ) {}
+
+  get waiting(): number {
+    let count = 0;
+    for (const borrower of this.lent.values()) count += borrower.waiting;
+    return count;
+  }
+
+  async borrow(borrower: Borrower): Promise<Connection> {
+    let connection: Connection | undefined;
+    while (!connection || connection.error) {
+      const idle = this.idle.pop();
+      connection = idle ? idle.connection : await this.dial();
+      if (!idle) break;
+      if (performance.now() - idle.since >= this.limits.checkAfter) await this.check(connection);
+    }
+    connection.onDeath = this.onLoss;
+    this.lent.set(connection, borrower);
+    return connection;
+  }
+
+  /** For a connection with no reply owed, or a dead one. */
+  giveBack(connection: Connection): void {
+    connection.onDeath = undefined;
+    if (!this.lent.delete(connection) || connection.error) return;
+    this.idle.push({ connection, since: performance.now() });
+    this.sweeper ??= setTimeout(() => this.sweep(), BETWEEN_USES).unref();
+  }
+
+  /** Drops the idle connections. */
+  distrust(): void {
+    for (const { connection } of this.idle.splice(0)) connection.destroy('it is out of date');
+  }
+
+  /** Also ends the waits on lent connections, which is safe once their server takes no puts. */
+  clear(reason: string): void {
+    this.distrust();
+    for (const connection of this.lent.keys()) connection.destroy(reason);
+  }
+
+  private async check(connection: Connection): Promise<void> {
+    const timer = setTimeout(() => connection.destroy('it failed a health check'), CHECK_PATIENCE);
+    await connection.call(['PING']).catch(() => {}); // Even a refusal shows that it is alive.
+    clearTimeout(timer);
+    // The others have been idle for longer.
+    if (connection.error) this.distrust();
+  }
+
+  private sweep(): void {
+    const { idle, limits } = this;
+    const now = performance.now();
+    const allowance = (): number =>
+      idle.length > limits.maxIdle
+        ? Math.min(BETWEEN_USES, limits.idleTimeout)
+        : limits.idleTimeout;
+    while (idle.length > 0 && now - idle[0].since >= allowance()) {
+      idle.shift()!.connection.destroy('it was idle');
+    }
+    if (idle.length === 0) this.sweeper = undefined;
+    else this.sweeper!.refresh();
+  }
+}

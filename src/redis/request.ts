@@ -1,0 +1,81 @@
+/** A command on its way through a route, with the rules for repeating it as data. */
+import { type Replies, type Reply, Tag } from '../engine/replies';
+import type { HiqueueError } from '../errors';
+import type { Command } from './command';
+import type { Connection, Exchange, Progress } from './connection';
+
+export const enum Effect {
+  /** Changes nothing. */
+  Read,
+  /** Running it twice does no more than running it once. */
+  Idempotent,
+  /** Never sent again if it may have run. */
+  Once,
+}
+
+export interface Carrier {
+  onAnswer(request: Request, replies: Replies, at: number): void;
+  onLost(request: Request, error: HiqueueError, progress: Progress): void;
+}
+
+/** Exactly one of `succeed` and `fail` is called. */
+export abstract class Request implements Exchange {
+  readonly blocksFor = 0;
+  /** These three belong to the route. */
+  carrier!: Carrier;
+  heldSince = -1;
+  mayHaveRun = false;
+
+  constructor(
+    readonly command: Command,
+    readonly effect: Effect,
+    /** Whether it brings new data, and so is refused once too much is held. */
+    readonly adds: boolean,
+  ) {}
+
+  /** False drops a request that is still held, failing it with NOT_SENT. */
+  wanted(): boolean {
+    return true;
+  }
+
+  /** Whether a reply that is not an error has the right form. */
+  abstract fits(replies: Replies, at: number): boolean;
+  abstract succeed(replies: Replies, at: number, connection: Connection): void;
+  abstract fail(error: HiqueueError): void;
+
+  onReply(replies: Replies, at: number): boolean {
+    if (replies.tag(at) !== Tag.Error && !this.fits(replies, at)) return false;
+    this.carrier.onAnswer(this, replies, at);
+    return true;
+  }
+
+  onLost(error: HiqueueError, progress: Progress): void {
+    this.carrier.onLost(this, error, progress);
+  }
+}
+
+/** A request whose reply, of any form, settles a promise. */
+export class Call extends Request {
+  readonly promise: Promise<Reply>;
+  /** The connection that answered. */
+  connection: Connection | undefined;
+  fail!: (error: HiqueueError) => void;
+  private resolve!: (reply: Reply) => void;
+
+  constructor(command: Command, effect: Effect, adds = false) {
+    super(command, effect, adds);
+    this.promise = new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.fail = reject;
+    });
+  }
+
+  fits(): boolean {
+    return true;
+  }
+
+  succeed(replies: Replies, at: number, connection: Connection): void {
+    this.connection = connection;
+    this.resolve(replies.value(at));
+  }
+}

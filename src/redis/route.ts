@@ -1,0 +1,232 @@
+/**
+ * Carries the requests for one key to its master, in order, through outages and redirections.
+ *
+ * Order holds because requests are in flight on one connection at a time, and because after a
+ * refusal nothing more is sent until all of those have been answered.
+ */
+import { type Replies, type Reply, Tag } from '../engine/replies';
+import { HiqueueError } from '../errors';
+import { Fifo } from '../fifo';
+import { backoff } from './backoff';
+import { type Argument, Command } from './command';
+import type { Connection, Progress } from './connection';
+import type { Master } from './master';
+import type { Network, Stalled } from './network';
+import { Refusal } from './refusal';
+import { Call, type Carrier, Effect, type Request } from './request';
+import { slotOf } from './slot';
+
+export class Route implements Carrier, Stalled {
+  readonly slot: number;
+  /** Kept from the garbage collector for as long as this route has work. */
+  owner: object | undefined;
+  /** Not sent yet. */
+  private readonly held = new Fifo<Request>();
+  /** Sent, and to be sent again. */
+  private refused: Request[] = [];
+  private inFlight = 0;
+  private connection: Connection | undefined;
+  private sentTo!: Master;
+  /** Where the next request goes while its key is being migrated. */
+  private asked: Master | undefined;
+  /** One request at a time, until one shows that the master takes them. */
+  private wary = false;
+  private refusals = 0;
+  private retryAt = 0;
+  private pauses = 0;
+  private cause: HiqueueError | undefined;
+
+  constructor(
+    readonly network: Network,
+    /** What errors name. It decides the slot unless one is given. */
+    readonly key: string | undefined,
+    slot?: number,
+  ) {
+    this.slot = slot ?? (network.topology.kind === 'cluster' ? slotOf(key ?? '') : 0);
+  }
+
+  get master(): Master {
+    return this.network.topology.masterFor(this.slot);
+  }
+
+  /** Whether the server that was last sent to still owes replies. */
+  get busy(): boolean {
+    return this.connection !== undefined && this.connection.busy;
+  }
+
+  send(request: Request): void {
+    this.network.work++;
+    const { network, held } = this;
+    if (held.length === 0 && this.dispatch(request)) return;
+    if (network.heldBytes > network.settings.holdBytes && request.adds) {
+      const limit = `more than holdBytes (${network.settings.holdBytes}) of calls are waiting`;
+      return this.giveUp(request, limit);
+    }
+    held.push(this.hold(request));
+  }
+
+  /** Ahead of all that is held, and whatever the limit on bytes. */
+  sendFirst(request: Request): void {
+    this.network.work++;
+    if (!this.dispatch(request)) this.held.unshift(this.hold(request));
+  }
+
+  call(args: readonly Argument[], effect: Effect, adds = false): Promise<Reply> {
+    const call = new Call(Command.of(args), effect, adds);
+    this.send(call);
+    return call.promise;
+  }
+
+  /** Writes what has been sent without waiting for the end of the turn. */
+  flush(): void {
+    this.connection?.flush();
+  }
+
+  /** Holds requests until the matching `resume`. */
+  pause(): void {
+    this.pauses++;
+  }
+
+  resume(): void {
+    this.pauses--;
+    if (this.held.length > 0) this.pump();
+  }
+
+  pump(): void {
+    const { network, held } = this;
+    for (let request = held.shift(); request; request = held.shift()) {
+      network.heldBytes -= request.command.size;
+      if (network.closed) this.giveUp(request, 'the client was closed');
+      else if (!request.wanted()) this.giveUp(request, 'it was no longer wanted');
+      else if (this.overdue(request)) this.giveUp(request, this.overdueReason());
+      else if (!this.dispatch(request)) return held.unshift(this.hold(request));
+    }
+    network.unstall(this);
+  }
+
+  onAnswer(request: Request, replies: Replies, at: number): void {
+    this.inFlight--;
+    const refusal = replies.tag(at) === Tag.Error ? new Refusal(replies.text(at), this.key) : null;
+    if (refusal?.cure) {
+      this.retryLater(request, refusal);
+    } else if (this.refused.length > 0 && request.effect === Effect.Read) {
+      this.refused.push(request); // It has seen the list as it was before the refused writes.
+    } else {
+      if (!refusal) this.onAccepted(request);
+      this.network.work--;
+      if (refusal) request.fail(refusal);
+      else request.succeed(replies, at, this.connection!);
+    }
+    this.afterAnswer();
+  }
+
+  onLost(request: Request, cause: HiqueueError, progress: Progress): void {
+    this.inFlight--;
+    this.cause = cause;
+    if (progress !== 'unsent') request.mayHaveRun = true;
+    const final = request.effect === Effect.Once || cause.code === 'PROTOCOL';
+    if (progress === 'unsent' || !final) {
+      this.refused.push(request);
+      this.noteRefusal();
+    } else if (request.effect === Effect.Read) {
+      this.network.work--;
+      request.fail(cause);
+    } else {
+      this.giveUp(request, 'the connection was lost');
+    }
+    this.afterAnswer();
+  }
+
+  private dispatch(request: Request): boolean {
+    const { network } = this;
+    if (this.pauses > 0 || network.clock < this.retryAt || network.closed) return false;
+    if (this.refused.length > 0) return false;
+    const master = this.asked ?? this.master;
+    const connection = master.link.connection;
+    if (connection === undefined) {
+      this.wary = true;
+      this.cause = master.error ?? this.cause;
+      if (!network.topology.knows(master)) this.asked = undefined;
+      return false;
+    }
+    if (connection.full) return false;
+    if (this.inFlight > 0 && (this.wary || connection !== this.connection)) return false;
+    if (this.asked) connection.call(['ASKING']).catch(() => {}); // The request fails with it.
+    this.connection = connection;
+    this.sentTo = master;
+    this.inFlight++;
+    request.carrier = this;
+    connection.send(request);
+    return true;
+  }
+
+  private hold(request: Request): Request {
+    const { network } = this;
+    if (request.heldSince < 0) request.heldSince = network.clock;
+    network.heldBytes += request.command.size;
+    network.stall(this);
+    return request;
+  }
+
+  private overdue(request: Request): boolean {
+    const { clock, settings } = this.network;
+    return clock - request.heldSince > settings.holdTimeout;
+  }
+
+  private overdueReason(): string {
+    return `Redis did not take it within holdTimeout (${this.network.settings.holdTimeout} ms)`;
+  }
+
+  private retryLater(request: Request, refusal: Refusal): void {
+    this.cause = refusal;
+    if (this.refused.push(request) > 1) return;
+    const named = this.network.topology.learn(refusal, this.sentTo);
+    this.asked = refusal.cure === 'ask' ? named : undefined;
+    this.noteRefusal(named !== undefined);
+  }
+
+  /** A redirection is followed at once, unless the nodes keep pointing at each other. */
+  private noteRefusal(redirected = false): void {
+    this.wary = true;
+    if (this.refused.length > 1) return;
+    this.refusals++;
+    if (this.refusals > (redirected ? 4 : 1)) {
+      this.retryAt = this.network.clock + backoff(this.refusals, 10, 500);
+    }
+  }
+
+  private onAccepted(request: Request): void {
+    // A buffer that a dead wire had is not reused, since that wire's thread may still be reading.
+    if (!request.mayHaveRun) request.command.recycle();
+    if (!this.wary) return;
+    // The server changed its mind within one pipeline. Sending the earlier writes now would put
+    // them behind this one.
+    for (const earlier of this.refused.splice(0)) {
+      if (earlier.effect === Effect.Read) this.refused.push(earlier);
+      else this.giveUp(earlier, 'Redis refused it but took a later call, so its place is gone');
+    }
+    this.wary = this.asked !== undefined || this.refused.length > 0;
+    this.asked = this.cause = undefined;
+    this.refusals = 0;
+  }
+
+  private afterAnswer(): void {
+    if (this.inFlight === 0 && this.refused.length > 0) {
+      this.held.prepend(this.refused.map((request) => this.hold(request)));
+      this.refused = [];
+    }
+    if (this.held.length > 0) this.pump();
+  }
+
+  private giveUp(request: Request, reason: string): void {
+    this.network.work--;
+    const { cause, key } = this;
+    const call = key === undefined ? 'A command' : `A call on ${JSON.stringify(key)}`;
+    const detail = cause ? ` ${cause.message}` : '';
+    const [code, outcome] =
+      request.mayHaveRun && request.effect !== Effect.Read
+        ? (['OUTCOME_UNKNOWN', 'may or may not have taken effect'] as const)
+        : (['NOT_SENT', 'had no effect and is safe to repeat'] as const);
+    request.fail(new HiqueueError(code, `${call} ${outcome}: ${reason}.${detail}`, { cause }));
+  }
+}
