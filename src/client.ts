@@ -1,0 +1,170 @@
+/** `connect`, and the client that it gives. */
+import { EventEmitter } from 'node:events';
+import { checkName, invalid, wrong } from './arguments';
+import type { Reply } from './engine/replies';
+import { type Selection, selectEngine } from './engine/select';
+import type { HiqueueError } from './errors';
+import { announce, raise } from './events';
+import { Queue } from './worker/queue';
+import { FirstOf } from './queue/first-of';
+import { Lane } from './queue/lane';
+import { type QueueOptions, rejected } from './queue/list';
+import { type Decoder, Taker } from './queue/taker';
+import type { WaitOptions } from './queue/waiters';
+import type { Argument } from './redis/command';
+import { sendAnywhere, sendToAll } from './redis/adhoc';
+import type { Outage } from './redis/master';
+import { Network } from './redis/network';
+import { type ConnectOptions, resolveSettings } from './redis/settings';
+import { Registry } from './registry';
+
+export interface ClientEvents {
+  down: [outage: Outage];
+  up: [event: { address: string }];
+  /** Trouble that no call can be told of. With no listener it becomes a process warning. */
+  warning: [error: HiqueueError];
+}
+
+/** A queue of any kind of message. */
+export type AnyQueue = Queue<unknown, never>;
+
+/** What `getFirst` gives for one of these queues. */
+export type Taken<Q> = Q extends Queue<infer T, never> ? { queue: Q; value: T } : never;
+
+const MAX_QUEUES = 1000;
+
+export class Client extends EventEmitter<ClientEvents> {
+  readonly engine: 'native' | 'js';
+  /** Why the engine is `'js'` although `'auto'` was asked for. */
+  readonly fallbackReason: string | undefined;
+  #network!: Network;
+  readonly #lanes = new Registry<Lane>();
+  readonly #firsts = new Registry<FirstOf>();
+  #closed: Promise<void> | undefined;
+
+  private constructor({ engine, fallbackReason }: Selection) {
+    super();
+    this.engine = engine.name;
+    this.fallbackReason = fallbackReason;
+  }
+
+  /** @internal */
+  static async open(url: string | undefined, options: ConnectOptions): Promise<Client> {
+    const settings = resolveSettings(url, options);
+    const selection = selectEngine(settings.engine, settings.io);
+    const client = new Client(selection);
+    client.#network = await Network.open(selection.engine, settings, {
+      onDown: (outage) => announce(client, 'down', outage),
+      onUp: (address) => announce(client, 'up', { address }),
+      onWarning: (error) => raise(client, 'warning', error, error.message),
+    });
+    return client;
+  }
+
+  get topology(): 'standalone' | 'sentinel' | 'cluster' {
+    return this.#network.topology.kind;
+  }
+
+  /** The master's host and port, or on a Cluster those of one master. */
+  get address(): string {
+    return this.#network.topology.masterFor(0).address;
+  }
+
+  /** The Redis list of this name. It need not exist, and nothing is sent. */
+  queue(
+    name: string,
+    options?: QueueOptions<Buffer> & { codec?: 'bytes' },
+  ): Queue<Buffer, Uint8Array | string>;
+  queue(name: string, options: QueueOptions<string> & { codec: 'text' }): Queue<string>;
+  queue<T = unknown>(name: string, options: QueueOptions<T>): Queue<T>;
+  queue(name: string, options: QueueOptions<unknown> = {}): AnyQueue {
+    const key = checkName("A queue's name", name);
+    return new Queue(
+      this.#lanes.obtain(key, () => new Lane(this.#network, key)),
+      options,
+    );
+  }
+
+  /** Removes a message from the first of `queues` that has one, waiting if none has. */
+  getFirst<Q extends AnyQueue>(
+    queues: readonly Q[],
+    options?: WaitOptions & { timeout?: undefined },
+  ): Promise<Taken<Q>>;
+  getFirst<Q extends AnyQueue>(
+    queues: readonly Q[],
+    options?: WaitOptions,
+  ): Promise<Taken<Q> | undefined>;
+  getFirst(queues: readonly AnyQueue[], options?: WaitOptions): Promise<unknown> {
+    try {
+      const own = this.#checkQueues(queues);
+      const sources = own.map((queue) => queue.front.consumer.sources[0]);
+      const first = this.#firsts.obtain(
+        sources.map(({ key, side }) => `${side}${key.length}:${key}`).join(''),
+        () =>
+          new FirstOf(
+            own.map((queue) => queue.lane),
+            sources,
+          ),
+      );
+      const decoder: Decoder = {
+        read: (replies, at, source) => ({
+          queue: own[source],
+          value: own[source].format.read(replies, at),
+        }),
+      };
+      return first.take(new Taker(decoder, options, 1, undefined));
+    } catch (error) {
+      return rejected(error);
+    }
+  }
+
+  /** Any command that does not block. On a Cluster, `key` chooses the node. */
+  command(args: readonly Argument[], options: { key?: string } = {}): Promise<Reply> {
+    return sendAnywhere(this.#network, args, options.key);
+  }
+
+  /** The same command on every master. */
+  commandAll(args: readonly Argument[]): Promise<{ address: string; reply: Reply }[]> {
+    return sendToAll(this.#network, args);
+  }
+
+  /** Closes workers and subscriptions, ends waiting gets, and lets calls under way finish. */
+  close(): Promise<void> {
+    return (this.#closed ??= this.#shutDown());
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #shutDown(): Promise<void> {
+    for (const each of [...this.#lanes.values(), ...this.#firsts.values()]) each.close();
+    await this.#network.close();
+  }
+
+  #checkQueues<Q extends AnyQueue>(queues: readonly Q[]): Q[] {
+    this.#network.assertOpen();
+    const mine = (queue: Q): boolean =>
+      queue instanceof Queue && queue.lane.network === this.#network;
+    const all = Array.isArray(queues) ? [...(queues as Q[])] : [];
+    if (all.length === 0 || all.length > MAX_QUEUES || !all.every(mine)) {
+      throw wrong(
+        'queues',
+        `an array of 1 to ${MAX_QUEUES} queues from this client's queue()`,
+        queues,
+      );
+    }
+    if (new Set(all.map((queue) => queue.name)).size < all.length) {
+      throw invalid('queues names one queue twice.');
+    }
+    return all;
+  }
+}
+
+/**
+ * Connects to a server, a Cluster or Sentinels, and rejects if that fails. The default URL is
+ * `REDIS_URL`, or else `redis://127.0.0.1:6379`.
+ */
+export function connect(url?: string, options: ConnectOptions = {}): Promise<Client> {
+  return Client.open(url, options);
+}

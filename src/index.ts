@@ -1,0 +1,10 @@
+export { type AnyQueue, type Client, type ClientEvents, connect, type Taken } from './client';
+export type { Reply } from './engine/replies';
+export { type ErrorCode, HiqueueError, PermanentError } from './errors';
+export type { Queue } from './worker/queue';
+export { type Codec, type CodecOption, resolveCodec } from './queue/codec';
+export type { TrafficEvent } from './queue/diagnostics';
+export type { PutOptions, QueueOptions } from './queue/list';
+export type { WaitOptions } from './queue/waiters';
+export type { Outage } from './redis/master';
+export type { ConnectOptions, TlsOptions } from './redis/settings';

@@ -1,0 +1,24 @@
+/** Events on `node:diagnostics_channel`, one for each command. Without a listener no clock is read. */
+import { type Channel, channel } from 'node:diagnostics_channel';
+
+/** The message on `hiqueue:put` and `hiqueue:get`. */
+export interface TrafficEvent {
+  queue: string;
+  count: number;
+  bytes: number;
+  /** Milliseconds from the command to its reply. */
+  duration: number;
+  error?: Error;
+}
+
+export const putChannel = channel('hiqueue:put');
+export const getChannel = channel('hiqueue:get');
+
+/** The time if anyone listens, and otherwise 0. */
+export function startTiming(on: Channel): number {
+  return on.hasSubscribers ? performance.now() : 0;
+}
+
+export function report(on: Channel, started: number, event: Omit<TrafficEvent, 'duration'>): void {
+  on.publish({ ...event, duration: performance.now() - started });
+}

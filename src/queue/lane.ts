@@ -1,0 +1,139 @@
+/**
+ * Coalesces one client's calls on one list.
+ *
+ * The calls of a turn form a round, which is sent as at most a push to each end and then one pop.
+ * A call joins the round only if that gives the result it would have had by itself.
+ */
+import type { Reply } from '../engine/replies';
+import { type Argument, Command, type Prefix } from '../redis/command';
+import { type Flushable, flushSoon } from '../redis/flush';
+import type { Network } from '../redis/network';
+import type { Effect } from '../redis/request';
+import { Route } from '../redis/route';
+import type { Side } from '../store/lists';
+import { Consumer } from './consumer';
+import { Push } from './push';
+import type { Taker } from './taker';
+
+/** A round this large is sent at once, so that Redis works on it while JavaScript makes the next. */
+const ROUND_CALLS = 128;
+const ROUND_BYTES = 64 * 1024;
+/** A server may be set to refuse a message of this size, and no other should fail with it. */
+const LONE_BYTES = 256 * 1024;
+
+/** One end of the list. */
+export class End {
+  /** The round's puts to this end. */
+  push: Push | undefined = undefined;
+  /** The size of the last push, as a guess at the next. */
+  lastSize = 0;
+  readonly prefix: Prefix;
+  readonly consumer: Consumer;
+
+  constructor(
+    route: Route,
+    key: string,
+    readonly side: Side,
+  ) {
+    this.prefix = Command.prefix([`${side}PUSH`, key]);
+    this.consumer = new Consumer(route, [{ key, side }], [route]);
+  }
+}
+
+export class Lane implements Flushable {
+  flushDue = false;
+  readonly route: Route;
+  readonly L: End;
+  readonly R: End;
+  /** The end that the round's gets take from. */
+  private taking: End | undefined = undefined;
+  /** The round has a get whose result a later put could change. */
+  private settled = false;
+  private calls = 0;
+  /** What the round's calls so far do to the list's length. */
+  private change = 0;
+
+  constructor(
+    readonly network: Network,
+    readonly key: string,
+  ) {
+    this.route = new Route(network, key);
+    this.route.owner = this;
+    this.L = new End(this.route, key, 'L');
+    this.R = new End(this.route, key, 'R');
+  }
+
+  put(end: End, payload: Uint8Array | string): Promise<number> {
+    // A waiting get is served by a later put to the far end whichever of the two is sent first.
+    if (this.settled || this.taking === end || payload.length >= LONE_BYTES) this.flush();
+    const push = (end.push ??= new Push(this.route, end.prefix, end.lastSize));
+    push.add(payload);
+    const length = push.lengthAfterLast(this.change++);
+    this.joined(push.command.size >= ROUND_BYTES);
+    return length;
+  }
+
+  /** As one command, so that all are stored or none. */
+  putMany(end: End, payloads: readonly (Uint8Array | string)[]): Promise<number> {
+    let size = 0;
+    for (const payload of payloads) size += payload.length + 12;
+    const push = new Push(this.route, end.prefix, Math.min(size, 2 ** 29));
+    for (const payload of payloads) push.add(payload);
+    this.flush();
+    push.send();
+    if (payloads.length >= ROUND_CALLS) this.route.flush();
+    return push.stored;
+  }
+
+  take(end: End, taker: Taker): Promise<unknown> {
+    if (this.taking !== end && this.taking !== undefined) this.flush();
+    this.taking = end;
+    if (!taker.waits || taker.want > 1) this.settled = true;
+    this.change--;
+    end.consumer.add(taker);
+    this.joined(taker.want >= ROUND_CALLS);
+    return taker.promise;
+  }
+
+  /** Any other command, in its place among the calls. */
+  call(args: readonly Argument[], effect: Effect): Promise<Reply> {
+    this.flush();
+    return this.route.call(args, effect);
+  }
+
+  /** Hands the round to the route. */
+  flush(): void {
+    if (this.calls === 0) return;
+    const { L, R, taking } = this;
+    this.calls = this.change = 0;
+    this.taking = undefined;
+    this.settled = false;
+    const preceding = L.push === undefined ? 0 : this.sendPush(L, 0);
+    if (R.push !== undefined) this.sendPush(R, preceding);
+    taking?.consumer.seal();
+  }
+
+  close(): void {
+    this.flush();
+    this.L.consumer.close();
+    this.R.consumer.close();
+  }
+
+  private sendPush(end: End, preceding: number): number {
+    const push = end.push!;
+    end.push = undefined;
+    end.lastSize = Math.min(push.command.size, 2 * ROUND_BYTES);
+    push.preceding = preceding;
+    push.send();
+    return push.count;
+  }
+
+  private joined(full: boolean): void {
+    if (++this.calls >= ROUND_CALLS || full) {
+      this.flush();
+      this.route.flush();
+    } else if (!this.flushDue) {
+      flushSoon(this, this.route.busy);
+    }
+  }
+}

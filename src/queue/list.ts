@@ -1,0 +1,169 @@
+/** The calls of a queue that work on its list alone. */
+import { checkChoice, checkInteger, checkOptions, wrong } from '../arguments';
+import { hasCode, HiqueueError } from '../errors';
+import { Effect } from '../redis/request';
+import { opposite } from '../store/lists';
+import { type CodecOption, decodeError, type Format, resolveFormat } from './codec';
+import type { End, Lane } from './lane';
+import { Taker } from './taker';
+import type { WaitOptions } from './waiters';
+
+export interface QueueOptions<T> {
+  /** Default `'bytes'`. */
+  codec?: CodecOption<T>;
+  /** The end of the list that puts go to. `'left'`, the default, is LPUSH and BRPOP. */
+  push?: 'left' | 'right';
+  /** Default `'fifo'`. */
+  order?: 'fifo' | 'lifo';
+}
+
+export interface PutOptions {
+  /** `'high'` makes the message the next one out. */
+  priority?: 'normal' | 'high';
+}
+
+/** Redis 6.2 takes 1,048,576 arguments in a command. */
+export const MAX_BATCH = 1_000_000;
+
+const NO_WAIT = { timeout: 0 };
+
+export function checkBatch<T>(name: string, values: Iterable<T>): readonly T[] {
+  if (typeof values !== 'object' || !values?.[Symbol.iterator] || values instanceof Uint8Array) {
+    throw wrong(name, 'an array', values);
+  }
+  const all = Array.isArray(values) ? (values as T[]) : [...values];
+  if (all.length <= MAX_BATCH) return all;
+  throw new HiqueueError('TOO_LARGE', `${name} can be up to ${MAX_BATCH}, not ${all.length}.`);
+}
+
+/** `In` is what a put takes, where that is wider than what a get gives. */
+export class ListQueue<T, In = T> implements AsyncIterable<T> {
+  readonly name: string;
+  /** @internal */
+  readonly lane: Lane;
+  /** @internal */
+  readonly format: Format<T>;
+  /** @internal The end that messages leave by. */
+  readonly front: End;
+  /** @internal The end that puts go to. */
+  readonly back: End;
+
+  /** @internal */
+  constructor(lane: Lane, options: QueueOptions<T>) {
+    checkOptions('The options of a queue', options, ['codec', 'push', 'order']);
+    const left = checkChoice('push', options.push ?? 'left', ['left', 'right']) === 'left';
+    const fifo = checkChoice('order', options.order ?? 'fifo', ['fifo', 'lifo']) === 'fifo';
+    this.name = lane.key;
+    this.lane = lane;
+    this.format = resolveFormat(options.codec);
+    this.back = left ? lane.L : lane.R;
+    this.front = fifo ? lane[opposite(this.back.side)] : this.back;
+  }
+
+  // put and take are not async functions, which would cost each call a second promise.
+
+  /** Resolves, once Redis has stored the message, to the queue's length after this put. */
+  put(value: In, options?: PutOptions): Promise<number> {
+    try {
+      this.lane.network.assertOpen();
+      const end = options === undefined ? this.back : this.endFor(options);
+      return this.lane.put(end, this.format.encode(value as unknown as T));
+    } catch (error) {
+      return rejected(error);
+    }
+  }
+
+  /** Stores all of the values or none. With high priority they come out next, in their order. */
+  async putMany(values: Iterable<In>, options: PutOptions = {}): Promise<number> {
+    this.lane.network.assertOpen();
+    const end = this.endFor(options);
+    const payloads = Array.from(checkBatch('The messages of putMany', values), (value) =>
+      this.format.encode(value as unknown as T),
+    );
+    if (payloads.length === 0) return this.size();
+    return this.lane.putMany(end, end === this.back ? payloads : payloads.reverse());
+  }
+
+  /** Removes the next message, waiting for one if need be. Resolves to undefined on a timeout. */
+  get(options?: WaitOptions & { timeout?: undefined }): Promise<T>;
+  get(options?: WaitOptions): Promise<T | undefined>;
+  get(options?: WaitOptions): Promise<T | undefined> {
+    return this.take(options, undefined) as Promise<T | undefined>;
+  }
+
+  /** Resolves to undefined if the queue is empty. */
+  tryGet(): Promise<T | undefined> {
+    return this.take(NO_WAIT, undefined) as Promise<T | undefined>;
+  }
+
+  /** Waits for one message, and removes up to `max`. Resolves to none on a timeout. */
+  getMany(max: number, options?: WaitOptions): Promise<T[]> {
+    return this.take(options, max ?? null) as Promise<T[]>;
+  }
+
+  /** How many messages are in the list. */
+  async size(): Promise<number> {
+    this.lane.network.assertOpen();
+    return (await this.lane.call(['LLEN', this.name], Effect.Read)) as number;
+  }
+
+  async isEmpty(): Promise<boolean> {
+    return (await this.size()) === 0;
+  }
+
+  /** The next message, which stays in the queue. */
+  async peek(): Promise<T | undefined> {
+    return (await this.peekMany(1))[0];
+  }
+
+  /** Up to `count` messages in the order they would come out. They stay in the queue. */
+  async peekMany(count: number, options: { offset?: number } = {}): Promise<T[]> {
+    this.lane.network.assertOpen();
+    checkOptions('The options of peekMany', options, ['offset']);
+    const first = checkInteger('offset', options.offset ?? 0, 0, 2 ** 32);
+    const last = first + checkInteger('count', count, 1, 10_000) - 1;
+    const fromLeft = this.front.side === 'L';
+    const range = fromLeft ? [first, last] : [-1 - last, -1 - first];
+    const all = (await this.lane.call(['LRANGE', this.name, ...range], Effect.Read)) as Buffer[];
+    return (fromLeft ? all : all.reverse()).map((bytes) => {
+      try {
+        return this.format.decode(bytes);
+      } catch (cause) {
+        throw decodeError(this.name, bytes, cause);
+      }
+    });
+  }
+
+  /** Gets messages one at a time until the client closes. Nothing is taken ahead of the loop. */
+  async *[Symbol.asyncIterator](): AsyncGenerator<T, void, undefined> {
+    try {
+      for (;;) yield await this.get();
+    } catch (error) {
+      if (!hasCode(error, 'CLOSED')) throw error;
+    }
+  }
+
+  private endFor(options: PutOptions): End {
+    checkOptions('The options of put', options, ['priority']);
+    const priority = checkChoice('priority', options.priority ?? 'normal', ['normal', 'high']);
+    return priority === 'high' ? this.front : this.back;
+  }
+
+  private take(options: WaitOptions | undefined, max: number | undefined): Promise<unknown> {
+    try {
+      this.lane.network.assertOpen();
+      const taker =
+        max === undefined
+          ? new Taker(this.format, options, 1, undefined)
+          : new Taker(this.format, options, checkInteger('max', max, 1, MAX_BATCH), []);
+      return this.lane.take(this.front, taker);
+    } catch (error) {
+      return rejected(error);
+    }
+  }
+}
+
+/** For whatever a codec or a signal throws, which need not be an Error. */
+export function rejected(error: unknown): Promise<never> {
+  return Promise.reject(error as Error);
+}
