@@ -1,6 +1,8 @@
 import { execFile } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
+import { randomInt, randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -14,6 +16,9 @@ export interface RedisOptions extends Omit<LocalRedisOptions, 'dir'> {
   password?: string;
 }
 
+/** Arguments that let a replica start at once. */
+export const REPLICATION = ['--repl-diskless-sync-delay', '0', '--repl-ping-replica-period', '1'];
+
 /** A real server on a loopback port. It keeps its port and folder across restarts. */
 export class TestRedis {
   url = '';
@@ -25,6 +30,10 @@ export class TestRedis {
 
   constructor(options: RedisOptions = {}) {
     this.#options = options;
+  }
+
+  get running() {
+    return this.#server !== undefined;
   }
 
   /** Starts the server, unless it is running. */
@@ -104,6 +113,14 @@ export class TestRedis {
     }
   }
 
+  /** Waits until a replica has confirmed all that this master has now. */
+  async replicated() {
+    const read = async (pattern: RegExp) =>
+      Number(pattern.exec(await this.call('INFO', 'replication'))?.[1] ?? -1);
+    const wanted = Math.max(1, await read(/master_repl_offset:(\d+)/));
+    await until(async () => (await read(/state=online,offset=(\d+)/)) >= wanted, 25_000);
+  }
+
   /** Ends the server and removes its folder. */
   async dispose() {
     await this.kill();
@@ -128,11 +145,29 @@ export function useRedis(options?: RedisOptions) {
 }
 
 /** A server for the current test alone. */
-export async function startRedis(options?: RedisOptions) {
-  const redis = new TestRedis(options);
-  onTestFinished(() => redis.dispose());
-  await redis.start();
-  return redis;
+export function startRedis(options?: RedisOptions) {
+  return forTest(new TestRedis(options));
+}
+
+/** Starts `servers`, and disposes of them when the current test ends. */
+export async function forTest<T extends Pick<TestRedis, 'start' | 'dispose'>>(servers: T) {
+  onTestFinished(() => servers.dispose());
+  await servers.start();
+  return servers;
+}
+
+/**
+ * A free loopback port below the range that outgoing connections use. The port 10,000 above it is
+ * free too, since a Cluster node takes that for its bus.
+ */
+export async function sparePort() {
+  for (;;) {
+    const port = randomInt(12_000, 22_000);
+    const probes = [port, port + 10_000].map((each) => createServer().listen(each, '127.0.0.1'));
+    const results = await Promise.allSettled(probes.map((probe) => once(probe, 'listening')));
+    await Promise.all(probes.map((probe) => once(probe.close(), 'close')));
+    if (results.every(({ status }) => status === 'fulfilled')) return port;
+  }
 }
 
 /** Connects with the engine under test, and closes the client when the current test ends. */
