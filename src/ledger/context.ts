@@ -1,0 +1,57 @@
+import type { Client } from '../index';
+import type { LedgerEvents, LedgerFailure } from './api';
+import type { Catalog } from './catalog';
+import { GroupList } from './list';
+import { parseChannel } from './message';
+import type { Settings } from './settings';
+import type { Database } from './sql/database';
+
+/** What the parts of one open ledger share. */
+export class Context {
+  /** Never throws, whatever a listener does. */
+  emit: <E extends keyof LedgerEvents>(event: E, ...args: LedgerEvents[E]) => void = () => {};
+  readonly #lists = new Map<string, GroupList>();
+  readonly #background = new Set<Promise<unknown>>();
+
+  constructor(
+    readonly client: Client,
+    readonly db: Database,
+    readonly catalog: Catalog,
+    readonly settings: Settings,
+    private readonly identity: string,
+  ) {}
+
+  readonly warn = (error: unknown): void => this.emit('warning', error as Error);
+
+  list(channel: string, slot: number, group: string): GroupList {
+    const key = `${slot}:${channel}`;
+    let list = this.#lists.get(key);
+    if (!list) {
+      list = new GroupList(this.client, this.identity, channel, slot, group);
+      this.#lists.set(key, list);
+    }
+    return list;
+  }
+
+  reportFailure({ channel, group }: GroupList, id: string, error: string): void {
+    const { kind, name } = parseChannel(channel);
+    const failure: LedgerFailure = {
+      id,
+      kind,
+      name,
+      group: kind === 'topic' ? group : undefined,
+      error,
+    };
+    this.emit('failed', failure);
+  }
+
+  /** For work that no caller waits for, and that a later sweep makes up for if it fails. */
+  inBackground(work: Promise<unknown>): void {
+    const tracked = work.catch(this.warn).finally(() => this.#background.delete(tracked));
+    this.#background.add(tracked);
+  }
+
+  async settled(): Promise<void> {
+    while (this.#background.size > 0) await Promise.all(this.#background);
+  }
+}

@@ -1,0 +1,184 @@
+import { randomBytes } from 'node:crypto';
+import { sql, type Expression, type SqlBool, type Updateable } from 'kysely';
+import type { LedgerEntry, OverdueAction } from './api';
+import type { Context } from './context';
+import { COLUMNS, readPayloads, toEntry } from './entries';
+import type { GroupList, Place } from './list';
+import { seal } from './message';
+import { backoffAfter } from './settings';
+import {
+  groupBy,
+  hasKey,
+  isPending,
+  updateRows,
+  type Key,
+  type MessageRow,
+  type State,
+} from './sql/tables';
+
+interface Claimed {
+  entry: LedgerEntry;
+  channel: string;
+  state: State;
+  action: OverdueAction | 'dropped';
+  change?: Updateable<MessageRow>;
+}
+
+/** Payloads are read and sent in lots of about this size. */
+const LOT_BYTES = 4 * 2 ** 20;
+
+/**
+ * One sweep's turn with some rows that are due. Claiming a row moves `due_at` on by `overdue`, so
+ * no other sweep takes it in this round, and one that dies holding it delays it by that much.
+ */
+export class Dispatch {
+  readonly #claim = randomBytes(8).toString('hex');
+
+  constructor(private readonly context: Context) {}
+
+  async run(keys: readonly Key[]): Promise<void> {
+    const { context } = this;
+    const rows = await this.#take(keys);
+    // The row may be for a group that is newer than this process knows.
+    if (rows.some((row) => this.#groupOf(row) === undefined)) await context.catalog.refresh();
+    for (const alike of groupBy(rows, (row) => `${row.entry.slot}:${row.channel}`).values()) {
+      // A list that cannot be reached holds up no other.
+      await this.#serve(alike).catch(context.warn);
+    }
+    const messages = rows.flatMap(({ entry, action }) =>
+      // A first send is late only because its transaction was long, or its group is new.
+      entry.overdue && action !== 'dropped' && (entry.sends > 0 || action !== 'resent')
+        ? [{ ...entry, action }]
+        : [],
+    );
+    if (messages.length > 0) context.emit('overdue', { messages });
+  }
+
+  get #isMine(): Expression<SqlBool> {
+    return sql`claim = ${this.#claim}`;
+  }
+
+  #groupOf({ channel, entry }: Claimed): string | null | undefined {
+    return this.context.catalog.groupsOf(channel)[entry.slot - 1];
+  }
+
+  async #take(keys: readonly Key[]): Promise<Claimed[]> {
+    const { db, catalog, settings } = this.context;
+    if (keys.length === 0) return [];
+    const now = catalog.now();
+    const claim = updateRows(db, keys)
+      .set({ claim: this.#claim, due_at: now + settings.overdue })
+      .where(isPending)
+      .where('due_at', '<=', now);
+    if ((await db.write(claim)) === 0) return [];
+    const rows = await db.read(
+      db.build
+        .selectFrom('hiqueue_messages')
+        .select(COLUMNS)
+        .where(hasKey(keys))
+        .where(this.#isMine)
+        .orderBy('id'),
+    );
+    return rows.map((row) => ({
+      entry: toEntry(this.context, row),
+      channel: String(row.channel),
+      state: String(row.state) as State,
+      action: 'unsent',
+    }));
+  }
+
+  /** The rows are all for one group. */
+  async #serve(rows: Claimed[]): Promise<void> {
+    const { context } = this;
+    const { channel, entry } = rows[0];
+    const group = this.#groupOf(rows[0]);
+    const now = context.catalog.now();
+    if (group === undefined) {
+      for (const row of rows) row.action = 'no-group';
+      return;
+    }
+    if (group === null) {
+      const change = {
+        state: 'done',
+        due_at: now,
+        finished_at: now,
+        error: 'The group was removed.',
+      } as const;
+      for (const row of rows) Object.assign(row, { action: 'dropped', change });
+      return this.#save(rows);
+    }
+
+    const list = context.list(channel, entry.slot, group);
+    const places = await list.locate(rows.map((row) => row.entry.id));
+    rows.forEach((row, index) => this.#decide(row, places[index], now));
+    // The record comes first, so that it cannot overwrite the outcome of what is sent.
+    await this.#save(rows);
+    const failed = rows.filter((row) => row.action === 'failed');
+    for (const { entry, change } of failed) context.reportFailure(list, entry.id, change!.error!);
+    if (failed.length > 0) context.inBackground(list.forget(failed.map((row) => row.entry.id)));
+
+    let bytes = 0;
+    const unsent = rows.filter((row) => row.action === 'unsent');
+    for (const lot of groupBy(unsent, (row) =>
+      Math.floor((bytes += row.entry.size) / LOT_BYTES),
+    ).values()) {
+      await this.#send(list, lot);
+    }
+  }
+
+  #decide(row: Claimed, place: Place, now: number): void {
+    const { settings } = this.context;
+    const { entry, state } = row;
+    if (place === 'waiting') {
+      row.action = 'waiting';
+      if (state !== 'sent') row.change = { state: 'sent' };
+    } else if (place === 'taken' && state === 'sent') {
+      // It may have left a long backlog a moment ago, so its handler gets a full period from now.
+      row.action = 'running';
+      row.change = { state: 'taken' };
+    } else {
+      // A message that Redis lost, or never had, uses up no attempt.
+      const unfinished = state === 'taken' && {
+        attempts: entry.attempts + 1,
+        error: `It was taken, and was not done within ${settings.overdue} ms.`,
+      };
+      if (unfinished && unfinished.attempts >= settings.attempts) {
+        row.action = 'failed';
+        row.change = { ...unfinished, state: 'failed', due_at: now, finished_at: now };
+      } else {
+        const wait =
+          settings.overdue + (state === 'ready' ? 0 : backoffAfter(entry.sends, settings));
+        row.change = { ...unfinished, state: 'sent', sends: entry.sends + 1, due_at: now + wait };
+      }
+    }
+  }
+
+  async #save(rows: Claimed[]): Promise<void> {
+    const { db } = this.context;
+    const changed = rows.filter((row) => row.change);
+    const updates = [...groupBy(changed, (row) => JSON.stringify(row.change)).values()].map(
+      (alike) =>
+        updateRows(
+          db,
+          alike.map((row) => row.entry),
+        )
+          .set(alike[0].change!)
+          .where(this.#isMine),
+    );
+    await db.write(...updates);
+  }
+
+  async #send(list: GroupList, rows: Claimed[]): Promise<void> {
+    const payloads = await readPayloads(
+      this.context,
+      rows.map((row) => row.entry.id),
+    );
+    const envelopes = rows.flatMap(({ entry, state, change }) => {
+      const payload = payloads.get(entry.id);
+      const attempt = (change?.attempts ?? entry.attempts) + 1;
+      return payload ? [seal(entry.id, attempt, state !== 'ready', payload)] : [];
+    });
+    if (envelopes.length > 0) await list.send(envelopes);
+    for (const row of rows) row.action = 'resent';
+  }
+}

@@ -1,0 +1,109 @@
+import { sql, type Expression, type Selectable, type SqlBool } from 'kysely';
+import type { LedgerEntry, LedgerFilter, LedgerQuery } from './api';
+import type { Context } from './context';
+import { channelOf, idPrefix, parseChannel, parseId, timeOf } from './message';
+import { checkName, integer, invalid, onlyKeys } from './settings';
+import { ORIGIN, PENDING, hasKey, keyOf, type MessageRow } from './sql/tables';
+
+export const COLUMNS = [
+  'id',
+  'slot',
+  'channel',
+  'state',
+  'overdue_at',
+  'finished_at',
+  'attempts',
+  'sends',
+  'error',
+  'size',
+] as const;
+export const FILTER_KEYS = ['id', 'state', 'topic', 'queue', 'group', 'olderThan', 'newerThan'];
+const STATES = ['pending', 'overdue', 'done', 'failed'];
+
+export function toEntry(
+  { catalog }: Context,
+  row: Pick<Selectable<MessageRow>, (typeof COLUMNS)[number]>,
+): LedgerEntry {
+  const { id, slot } = keyOf(row);
+  const channel = String(row.channel);
+  const { kind, name } = parseChannel(channel);
+  const stored = String(row.state);
+  const state = stored === 'done' || stored === 'failed' ? stored : 'pending';
+  return {
+    id,
+    kind,
+    name,
+    group: kind === 'topic' ? (catalog.groupsOf(channel)[slot - 1] ?? undefined) : undefined,
+    slot,
+    state,
+    overdue: state === 'pending' && Number(row.overdue_at) <= catalog.now(),
+    attempts: Number(row.attempts),
+    sends: Number(row.sends),
+    error: row.error === null ? undefined : String(row.error),
+    size: Number(row.size),
+    createdAt: timeOf(id),
+    finishedAt: row.finished_at === null ? undefined : Number(row.finished_at),
+  };
+}
+
+/** Ids begin with their time, so an age is a range of the primary key. */
+export function matching({ catalog }: Context, filter: LedgerFilter): Expression<SqlBool> {
+  const { id, state, topic, queue, group, olderThan, newerThan } = filter;
+  const now = catalog.now();
+  const all = [sql`1 = 1`];
+  if (id !== undefined) all.push(sql`id = ${parseId(id)}`);
+  if (topic !== undefined) all.push(sql`channel = ${channelOf('topic', topic)}`);
+  if (queue !== undefined) all.push(sql`channel = ${channelOf('queue', queue)}`);
+  if (group !== undefined) {
+    const name = checkName('group', group);
+    all.push(
+      sql`(channel, slot) in (select channel, slot from hiqueue_groups where name = ${name})`,
+    );
+  }
+  if (olderThan !== undefined)
+    all.push(sql`id < ${idPrefix(now + 1 - integer('olderThan', olderThan, 0))}`);
+  if (newerThan !== undefined)
+    all.push(sql`id > ${idPrefix(now - integer('newerThan', newerThan, 0))}`);
+  if (state !== undefined) {
+    if (!STATES.includes(state)) throw invalid('state', `one of ${STATES.join(', ')}`, state);
+    all.push(
+      sql`state in (${sql.join(state === 'done' || state === 'failed' ? [state] : PENDING)})`,
+    );
+    if (state === 'overdue') all.push(sql`overdue_at <= ${now}`);
+  }
+  return sql`(${sql.join(all, sql` and `)})`;
+}
+
+export async function readEntries(
+  context: Context,
+  condition: Expression<SqlBool>,
+  limit: number,
+  after: LedgerQuery['after'],
+): Promise<LedgerEntry[]> {
+  let query = context.db.build.selectFrom('hiqueue_messages').select(COLUMNS).where(condition);
+  if (after) {
+    const id = parseId(after.id);
+    const slot = integer('after.slot', after.slot, ORIGIN);
+    query = query.where(sql<SqlBool>`id >= ${id} and (id > ${id} or slot > ${slot})`);
+  }
+  const rows = await context.db.read(query.orderBy('id').orderBy('slot').limit(limit));
+  return rows.map((row) => toEntry(context, row));
+}
+
+export async function findEntries(context: Context, query: LedgerQuery): Promise<LedgerEntry[]> {
+  onlyKeys('the query', query, [...FILTER_KEYS, 'limit', 'after']);
+  const limit = integer('limit', query.limit ?? 100, 1, 10_000);
+  await context.catalog.refresh();
+  return readEntries(context, matching(context, query), limit, query.after);
+}
+
+export async function readPayloads(
+  { db }: Context,
+  ids: readonly string[],
+): Promise<Map<string, Buffer>> {
+  const origins = hasKey(ids.map((id) => ({ id, slot: ORIGIN })));
+  const rows = await db.read(
+    db.build.selectFrom('hiqueue_messages').select(['id', 'payload']).where(origins),
+  );
+  return new Map(rows.map((row) => [String(row.id), row.payload!]));
+}

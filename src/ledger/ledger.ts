@@ -1,0 +1,214 @@
+import { EventEmitter } from 'node:events';
+import { HiqueueError, resolveCodec, type Codec } from '../index';
+import type {
+  LedgerEntry,
+  LedgerEvents,
+  LedgerFilter,
+  LedgerHandler,
+  LedgerPublishOptions,
+  LedgerQuery,
+  LedgerQueue,
+  LedgerSubscribeOptions,
+  LedgerSubscription,
+  LedgerTopic,
+} from './api';
+import { DEFAULT_GROUP } from './catalog';
+import type { Context } from './context';
+import { findEntries, readPayloads } from './entries';
+import { channelOf, parseChannel, parseId, type Kind } from './message';
+import { Outcomes } from './outcomes';
+import { Publisher } from './publisher';
+import { resend } from './resend';
+import { MAX_TIMER, checkName, integer, invalid, onlyKeys } from './settings';
+import { Subscriber, type Worker } from './subscriber';
+import { Sweeper } from './sweeper';
+
+type CodecOption<T> = { codec?: 'bytes' | 'text' | 'json' | Codec<T> };
+
+/** Topics and queues whose messages are recorded in SQL until they are done. */
+export class Ledger extends EventEmitter<LedgerEvents> {
+  readonly #context: Context;
+  readonly #publisher: Publisher;
+  readonly #outcomes: Outcomes;
+  readonly #sweeper: Sweeper;
+  readonly #workers = new Set<Worker>();
+  readonly #warned = new Set<string>();
+  #closing?: Promise<void>;
+  /** Handlers may still publish while `close` waits for them. */
+  #closed = false;
+
+  /** @internal */
+  constructor(context: Context) {
+    super();
+    this.#context = context;
+    context.emit = (event, ...args) => process.nextTick(() => this.#announce(event, args));
+    this.#publisher = new Publisher(context);
+    this.#sweeper = new Sweeper(context);
+    this.#outcomes = new Outcomes(context, (delay) => this.#sweeper.retryIn(delay));
+  }
+
+  topic(name: string, options?: { codec?: 'bytes' }): LedgerTopic<Buffer, Uint8Array | string>;
+  topic(name: string, options: { codec: 'text' }): LedgerTopic<string>;
+  topic<T = unknown>(name: string, options: { codec: 'json' | Codec<T> }): LedgerTopic<T>;
+  topic<T>(name: string, options: CodecOption<T> = {}): LedgerTopic<T, never> {
+    return this.#channel('topic', name, options);
+  }
+
+  queue(name: string, options?: { codec?: 'bytes' }): LedgerQueue<Buffer, Uint8Array | string>;
+  queue(name: string, options: { codec: 'text' }): LedgerQueue<string>;
+  queue<T = unknown>(name: string, options: { codec: 'json' | Codec<T> }): LedgerQueue<T>;
+  queue<T>(name: string, options: CodecOption<T> = {}): LedgerQueue<T, never> {
+    return this.#channel('queue', name, options);
+  }
+
+  /** Entries that match every field given, oldest first. */
+  async find(query: LedgerQuery = {}): Promise<LedgerEntry[]> {
+    return findEntries(this.#open(), query);
+  }
+
+  /** A message's payload. */
+  async read(id: string): Promise<Buffer | undefined> {
+    const clean = parseId(id);
+    return (await readPayloads(this.#open(), [clean])).get(clean);
+  }
+
+  /** Sends entries again, and gives their number. Done ones are included only by `state: 'done'`. */
+  async resend(which: string | LedgerFilter): Promise<number> {
+    return resend(this.#open(), typeof which === 'string' ? { id: which } : which);
+  }
+
+  async groups(): Promise<{ topic: string; group: string }[]> {
+    const { catalog } = this.#open();
+    await catalog.refresh();
+    return [...catalog.topics].flatMap(([channel, groups]) =>
+      groups.flatMap((group) =>
+        group === null ? [] : [{ topic: parseChannel(channel).name, group }],
+      ),
+    );
+  }
+
+  /** Stops collecting messages for a group, and gives up those it has not handled. */
+  async removeGroup(topic: string, group: string): Promise<boolean> {
+    const context = this.#open();
+    const channel = channelOf('topic', topic);
+    const slot = await context.catalog.remove(channel, checkName('group', group));
+    if (slot === 0) return false;
+    await context.list(channel, slot, group).delete();
+    // Dispatching an entry of a removed group finishes it.
+    await resend(context, { topic }, slot);
+    return true;
+  }
+
+  /** Runs one whole sweep now, for a ledger that was opened with `sweep: false`. */
+  async sweep(): Promise<void> {
+    await this.#open().catalog.refresh();
+    await this.#sweeper.sweep();
+  }
+
+  /** Waits for running handlers and records what is in hand. The Redis client stays open. */
+  close(options?: { timeout?: number }): Promise<void> {
+    return (this.#closing ??= this.#close(options));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #close(options?: { timeout?: number }): Promise<void> {
+    // Handlers first, because they publish and leave outcomes; the database last.
+    this.#outcomes.close();
+    await Promise.all(
+      [...this.#workers].map((worker) => worker.close(options).catch(this.#context.warn)),
+    );
+    this.#closed = true;
+    await this.#sweeper.stop();
+    await this.#context.settled();
+    await this.#context.db.close();
+  }
+
+  #open(closed = this.#closed): Context {
+    if (closed) throw new HiqueueError('CLOSED', 'The ledger is closed.');
+    return this.#context;
+  }
+
+  #channel<T>(kind: Kind, name: string, options: CodecOption<T>): LedgerTopic<T> {
+    onlyKeys(`the ${kind}'s options`, options, ['codec']);
+    const channel = channelOf(kind, name);
+    const codec = resolveCodec(options.codec);
+    return {
+      name,
+      publish: (value, options) => this.#publish(channel, codec, value, options),
+      subscribe: (handler, options = {}) => this.#subscribe(channel, codec, handler, options),
+    };
+  }
+
+  #publish<T>(
+    channel: string,
+    codec: Codec<T>,
+    value: T,
+    options?: LedgerPublishOptions,
+  ): Promise<string> {
+    const transaction = options?.transaction;
+    try {
+      this.#open();
+      if (options !== undefined) onlyKeys("publish's options", options, ['transaction']);
+      const payload = encode(codec, value);
+      if (transaction === undefined) return this.#publisher.publish(channel, payload);
+      return this.#publisher.join(transaction, channel, payload).then((id) => {
+        this.#sweeper.watch(id);
+        return id;
+      });
+    } catch (error) {
+      // A better-sqlite3 transaction function cannot await: only a throw keeps it from committing.
+      if (transaction && 'inTransaction' in Object(transaction)) throw error;
+      return Promise.reject(error as Error);
+    }
+  }
+
+  async #subscribe<T>(
+    channel: string,
+    codec: Codec<T>,
+    handler: LedgerHandler<T>,
+    options: LedgerSubscribeOptions,
+  ): Promise<LedgerSubscription> {
+    const keys = ['concurrency', 'timeout', 'lease'];
+    const { kind } = parseChannel(channel);
+    onlyKeys(
+      `a ${kind}'s subscribe options`,
+      options,
+      kind === 'topic' ? [...keys, 'group'] : keys,
+    );
+    if (typeof handler !== 'function') throw invalid('The handler', 'a function', handler);
+    // Checked here, so that a refused call leaves no group behind to collect messages.
+    for (const key of keys) {
+      const value = options[key as 'concurrency' | 'timeout' | 'lease'];
+      if (value !== undefined) integer(key, value, 1, MAX_TIMER);
+    }
+    const group = checkName('group', options.group ?? DEFAULT_GROUP);
+    const slot = await this.#open(!!this.#closing).catalog.register(channel, group);
+    const context = this.#open(!!this.#closing);
+    const list = context.list(channel, slot, group);
+    const { worker } = new Subscriber(context, this.#outcomes, list, codec, handler, options);
+    this.#workers.add(worker);
+    this.#sweeper.groupJoined();
+    const unsubscribe = async (options?: { timeout?: number }): Promise<void> => {
+      await worker.close(options);
+      this.#workers.delete(worker);
+    };
+    return { unsubscribe, [Symbol.asyncDispose]: () => unsubscribe() };
+  }
+
+  /** With no listener, each kind of warning is printed once rather than lost. */
+  #announce(event: keyof LedgerEvents, args: LedgerEvents[keyof LedgerEvents]): void {
+    if ((this as EventEmitter).emit(event, ...args) || event !== 'warning') return;
+    const error = args[0] as HiqueueError;
+    if (!this.#warned.has(error.code)) process.emitWarning(error);
+    this.#warned.add(error.code);
+  }
+}
+
+function encode<T>(codec: Codec<T>, value: T): Uint8Array | string {
+  const payload = codec.encode(value);
+  if (typeof payload === 'string' || payload instanceof Uint8Array) return payload;
+  throw invalid('An encoded message', 'a string or a Uint8Array', payload);
+}

@@ -1,0 +1,81 @@
+import { randomBytes } from 'node:crypto';
+import { PermanentError } from '../index';
+import { checkName, invalid } from './settings';
+
+export type Kind = 'topic' | 'queue';
+
+/** Topics and queues have separate names: a channel is `topic:NAME` or `queue:NAME`. */
+export function channelOf(kind: Kind, name: string): string {
+  return `${kind}:${checkName(kind, name)}`;
+}
+
+export function parseChannel(channel: string): { kind: Kind; name: string } {
+  return { kind: channel.slice(0, 5) as Kind, name: channel.slice(6) };
+}
+
+/** Every id made at or after `time` sorts after this, and every earlier one before. */
+export function idPrefix(time: number): string {
+  return Math.max(0, Math.floor(time)).toString(16).padStart(12, '0');
+}
+
+export function timeOf(id: string): number {
+  return parseInt(id.slice(0, 12), 16);
+}
+
+export function parseId(id: string): string {
+  const clean = typeof id === 'string' ? id.trim().toLowerCase() : '';
+  if (/^[\da-f]{32}$/.test(clean)) return clean;
+  throw invalid("A message's id", '32 hexadecimal digits', id);
+}
+
+/** Makes rising ids: 48 bits of time, 16 of a counter, and 64 that tell publishers apart. */
+export function idMaker(): (now: number) => string {
+  const publisher = randomBytes(8).toString('hex');
+  let time = 0;
+  let prefix = '';
+  let count = 0;
+  return (now) => {
+    if (now > time || ++count > 0xffff) {
+      time = Math.max(now, time + 1);
+      prefix = idPrefix(time);
+      count = 0;
+    }
+    return prefix + count.toString(16).padStart(4, '0') + publisher;
+  };
+}
+
+/** What travels through Redis: `1:<id>:<attempt, 4 hex digits>:<r or n>:<payload>`. 1 is the version. */
+export interface Envelope {
+  id: string;
+  attempt: number;
+  /** An earlier copy may have been handled in the meantime. */
+  repeat: boolean;
+  payload: Buffer;
+}
+
+export const HEADER_BYTES = 42;
+const HEADER = /^1:([\da-f]{32}):([\da-f]{4}):([rn]):$/;
+
+export function seal(
+  id: string,
+  attempt: number,
+  repeat: boolean,
+  payload: Uint8Array | string,
+): Buffer {
+  const bytes = Buffer.allocUnsafe(HEADER_BYTES + Buffer.byteLength(payload));
+  bytes.write(`1:${id}:${attempt.toString(16).padStart(4, '0')}:${repeat ? 'r' : 'n'}:`, 'latin1');
+  if (typeof payload === 'string') bytes.write(payload, HEADER_BYTES);
+  else bytes.set(payload, HEADER_BYTES);
+  return bytes;
+}
+
+export function unseal(bytes: Buffer): Envelope {
+  const header = HEADER.exec(bytes.toString('latin1', 0, HEADER_BYTES));
+  if (!header) throw new PermanentError('This entry is not a ledger message of version 1.');
+  return {
+    id: header[1],
+    attempt: parseInt(header[2], 16),
+    repeat: header[3] === 'r',
+    payload: bytes.subarray(HEADER_BYTES),
+  };
+}

@@ -1,0 +1,102 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Compilable } from 'kysely';
+import type { Context } from './context';
+import type { GroupList } from './list';
+import { backoffAfter } from './settings';
+import { PAGE, groupBy, isPending, updateRows, type Key } from './sql/tables';
+
+export interface Outcome extends Key {
+  list: GroupList;
+  failure?: { error: string; attempt: number; final: boolean };
+}
+
+/** How long outcomes gather before a commit. No caller waits for it. */
+const LINGER = 5;
+/** Beyond this many unrecorded outcomes, handlers wait for the database. */
+const MAX_UNRECORDED = 10_000;
+
+/**
+ * Records what handlers did, many to a commit. An outcome that dies with the process leaves its row
+ * pending, so the message is handled again.
+ */
+export class Outcomes {
+  readonly #unrecorded: Outcome[] = [];
+  #draining = false;
+  #closing = false;
+  #room?: { promise: Promise<void>; resolve: () => void };
+
+  constructor(
+    private readonly context: Context,
+    /** Told how soon a failed message should be sent again. */
+    private readonly onRetry: (delay: number) => void,
+  ) {}
+
+  add(outcome: Outcome): Promise<void> | undefined {
+    this.#unrecorded.push(outcome);
+    if (!this.#draining) this.context.inBackground(this.#drain());
+    if (this.#unrecorded.length < MAX_UNRECORDED) return undefined;
+    if (!this.#room) {
+      let resolve!: () => void;
+      this.#room = { promise: new Promise((done) => (resolve = done)), resolve };
+    }
+    return this.#room.promise;
+  }
+
+  /** From now on, outcomes that the database does not take are given up. */
+  close(): void {
+    this.#closing = true;
+  }
+
+  async #drain(): Promise<void> {
+    this.#draining = true;
+    for (let pause = LINGER; this.#unrecorded.length > 0;) {
+      if (pause > LINGER || this.#unrecorded.length < PAGE) await sleep(pause);
+      const batch = this.#unrecorded.slice(0, PAGE);
+      try {
+        await this.#record(batch);
+        this.#unrecorded.splice(0, batch.length);
+        pause = LINGER;
+      } catch (error) {
+        this.context.warn(error);
+        pause = Math.min(pause * 4, 1000);
+        if (this.#closing) this.#unrecorded.length = 0;
+      }
+      if (this.#unrecorded.length < MAX_UNRECORDED) {
+        this.#room?.resolve();
+        this.#room = undefined;
+      }
+    }
+    this.#draining = false;
+  }
+
+  async #record(batch: Outcome[]): Promise<void> {
+    const { context } = this;
+    const alike = groupBy(batch, ({ failure }) => failure && JSON.stringify(failure));
+    await context.db.write(...[...alike.values()].map((outcomes) => this.#update(outcomes)));
+
+    const finished = batch.filter(({ failure }) => !failure || failure.final);
+    for (const [list, outcomes] of groupBy(finished, (outcome) => outcome.list)) {
+      context.inBackground(list.forget(outcomes.map((outcome) => outcome.id)));
+    }
+    for (const { list, id, failure } of batch) {
+      if (failure?.final) context.reportFailure(list, id, failure.error);
+      else if (failure) this.onRetry(backoffAfter(failure.attempt, context.settings));
+    }
+  }
+
+  /** Success always stands. A failure counts only if it is news: copies of a message can overlap. */
+  #update(outcomes: Outcome[]): Compilable {
+    const { db, catalog, settings } = this.context;
+    const now = catalog.now();
+    const { failure } = outcomes[0];
+    const update = updateRows(db, outcomes).set({ claim: null });
+    if (!failure) return update.set({ state: 'done', due_at: now, finished_at: now });
+    const { error, attempt, final } = failure;
+    const failed = update.set({ error, attempts: attempt }).where(isPending);
+    return final
+      ? failed.set({ state: 'failed', due_at: now, finished_at: now })
+      : failed
+          .set({ state: 'ready', due_at: now + backoffAfter(attempt, settings) })
+          .where('attempts', '<', attempt);
+  }
+}

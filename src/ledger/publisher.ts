@@ -1,0 +1,185 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Compilable, Insertable } from 'kysely';
+import { HiqueueError } from '../index';
+import type { Groups } from './catalog';
+import type { Context } from './context';
+import { HEADER_BYTES, idMaker, seal } from './message';
+import { COPY, ORIGIN, PAGE, groupBy, type MessageRow } from './sql/tables';
+
+interface Message {
+  id: string;
+  channel: string;
+  envelope: Buffer;
+}
+
+interface Publish extends Message {
+  resolve: (id: string) => void;
+  reject: (error: unknown) => void;
+}
+
+const BATCH_BYTES = 2 ** 20;
+const HOLD_BYTES = 256 * 2 ** 20;
+
+/** Records messages, then sends them. Those that arrive during a commit share the next one. */
+export class Publisher {
+  readonly #nextId = idMaker();
+  #waiting: Publish[] = [];
+  #heldBytes = 0;
+  #draining = false;
+
+  constructor(private readonly context: Context) {}
+
+  publish(channel: string, payload: Uint8Array | string): Promise<string> {
+    const { id, envelope } = this.#message(channel, payload);
+    if (this.#heldBytes > HOLD_BYTES) {
+      throw new HiqueueError(
+        'NOT_SENT',
+        `${HOLD_BYTES} bytes of messages are waiting for the ledger's database. Await some publishes first.`,
+      );
+    }
+    this.#heldBytes += envelope.length;
+    if (!this.#draining) this.context.inBackground(this.#drain());
+    return new Promise((resolve, reject) =>
+      this.#waiting.push({ id, channel, envelope, resolve, reject }),
+    );
+  }
+
+  /** Only records. A sweep cannot see the rows before the commit, and sends them after it. */
+  join(transaction: unknown, channel: string, payload: Uint8Array | string): Promise<string> {
+    const { db, catalog } = this.context;
+    const message = this.#message(channel, payload);
+    const rows = this.#rows(message, catalog.groupsOf(channel), catalog.now(), false);
+    return db.join(transaction, this.#insert(rows)).then(() => message.id);
+  }
+
+  #message(channel: string, payload: Uint8Array | string): Message {
+    const { catalog, db } = this.context;
+    const size = Buffer.byteLength(payload);
+    if (size > catalog.maxPayload) {
+      throw new HiqueueError(
+        'TOO_LARGE',
+        `The message has ${size} bytes, and this ledger takes ${catalog.maxPayload}. Send a reference to the data` +
+          (db.driver.mysql ? ", or raise the server's max_allowed_packet." : '.'),
+      );
+    }
+    const id = this.#nextId(catalog.now());
+    return { id, channel, envelope: seal(id, 1, false, payload) };
+  }
+
+  async #drain(): Promise<void> {
+    const { catalog, settings } = this.context;
+    this.#draining = true;
+    do {
+      await nextTurn();
+      const publishes = this.#waiting;
+      this.#waiting = [];
+      let at = 0;
+      try {
+        // A running sweeper keeps the view fresher than this.
+        await catalog.freshen(2 * settings.sweepInterval);
+        while (at < publishes.length) {
+          const batch = this.#cut(publishes, at);
+          at += batch.length;
+          await this.#commit(batch);
+        }
+      } catch (cause) {
+        // Each batch would wait out the same outage in turn.
+        const error = new HiqueueError(
+          'NOT_SENT',
+          `The message was not recorded. ${(cause as Error).message}`,
+          { cause },
+        );
+        for (const publish of publishes.slice(at)) publish.reject(error);
+      }
+      for (const { envelope } of publishes) this.#heldBytes -= envelope.length;
+    } while (this.#waiting.length > 0);
+    this.#draining = false;
+  }
+
+  /** As many messages from `start` on as one statement should carry, and at least one. */
+  #cut(publishes: Publish[], start: number): Publish[] {
+    const limit = Math.min(BATCH_BYTES, this.context.catalog.maxPayload / 2);
+    let end = start;
+    for (let rows = 0, bytes = 0; end < publishes.length; end++) {
+      rows += this.context.catalog.groupsOf(publishes[end].channel).length || 1;
+      bytes += publishes[end].envelope.length;
+      if (end > start && (rows > PAGE || bytes > limit)) break;
+    }
+    return publishes.slice(start, end);
+  }
+
+  /** Settles every publish of the batch, and throws if the database is out of reach. */
+  async #commit(batch: Publish[]): Promise<void> {
+    const { context } = this;
+    const now = context.catalog.now();
+    // The rows and the sends must follow one view of the groups.
+    const routes = [...groupBy(batch, (publish) => publish.channel)].map(([channel, messages]) => ({
+      channel,
+      messages,
+      groups: context.catalog.groupsOf(channel),
+    }));
+    const rows = routes.flatMap(({ messages, groups }) =>
+      messages.flatMap((message) => this.#rows(message, groups, now, true)),
+    );
+    try {
+      await context.db.write(this.#insert(rows));
+    } catch (error) {
+      const refused = (error as HiqueueError).code === 'REFUSED';
+      if (refused && batch.length > 1) return this.#bisect(batch);
+      for (const publish of batch) publish.reject(error);
+      if (refused) return;
+      throw error;
+    }
+    for (const { channel, messages, groups } of routes) {
+      const envelopes = messages.map((message) => message.envelope);
+      groups.forEach((group, index) => {
+        if (group === null) return;
+        context.inBackground(context.list(channel, index + 1, group).send(envelopes));
+      });
+    }
+    for (const { id, resolve } of batch) resolve(id);
+  }
+
+  /** Nothing of a refused statement was written. Halving finds the messages that are to blame. */
+  async #bisect(batch: Publish[]): Promise<void> {
+    const middle = batch.length >> 1;
+    await this.#commit(batch.slice(0, middle)).catch((error: unknown) => {
+      for (const publish of batch.slice(middle)) publish.reject(error);
+      throw error;
+    });
+    await this.#commit(batch.slice(middle));
+  }
+
+  #rows(
+    { id, channel, envelope }: Message,
+    groups: Groups,
+    now: number,
+    sending: boolean,
+  ): Insertable<MessageRow>[] {
+    const overdueAt = now + this.context.settings.overdue;
+    const rows: Insertable<MessageRow>[] = [];
+    for (let slot = ORIGIN; slot === ORIGIN || slot <= groups.length; slot++) {
+      const group = groups[slot - 1];
+      if (group === null && slot !== ORIGIN) continue;
+      const sent = sending && typeof group === 'string';
+      rows.push({
+        id,
+        slot,
+        channel,
+        routed: slot === ORIGIN ? groups.length : COPY,
+        // The origin outlives its group, for the sake of the payload.
+        state: group === null ? 'done' : sent ? 'sent' : 'ready',
+        due_at: sent || group === undefined ? overdueAt : now,
+        overdue_at: overdueAt,
+        sends: sent ? 1 : 0,
+        size: envelope.length - HEADER_BYTES,
+        payload: slot === ORIGIN ? envelope.subarray(HEADER_BYTES) : null,
+      });
+    }
+    return rows;
+  }
+
+  #insert(rows: Insertable<MessageRow>[]): Compilable {
+    return this.context.db.build.insertInto('hiqueue_messages').values(rows);
+  }
+}

@@ -1,0 +1,60 @@
+import { inspect } from 'node:util';
+import { HiqueueError } from '../index';
+import type { LedgerOptions } from './api';
+
+export type Settings = Required<LedgerOptions>;
+
+const HOUR = 3_600_000;
+const MAX_NAME_BYTES = 200;
+export const MAX_TIMER = 2 ** 31 - 1;
+
+export function invalid(what: string, rule: string, value: unknown): HiqueueError {
+  const got = inspect(value, { depth: 0, maxStringLength: 60 });
+  return new HiqueueError('INVALID_ARGUMENT', `${what} must be ${rule}, not ${got}.`);
+}
+
+export function integer(
+  what: string,
+  value: number,
+  min: number,
+  max = Number.MAX_SAFE_INTEGER,
+): number {
+  if (Number.isInteger(value) && value >= min && value <= max) return value;
+  throw invalid(what, `a whole number from ${min} to ${max}`, value);
+}
+
+/** A misspelt key must not pass: it could leave a message out of a transaction, or widen a filter. */
+export function onlyKeys(what: string, options: object, keys: readonly string[]): void {
+  if (typeof options !== 'object' || options === null) throw invalid(what, 'an object', options);
+  const unknown = Object.keys(options).find((key) => !keys.includes(key));
+  if (unknown !== undefined)
+    throw invalid(`A key of ${what}`, `one of ${keys.join(', ')}`, unknown);
+}
+
+export function checkName(what: string, name: string): string {
+  // PostgreSQL cannot store NUL, and half a surrogate pair would not come back as it went in.
+  const storable = typeof name === 'string' && /^[^\0\p{Surrogate}]+$/u.test(name);
+  if (storable && Buffer.byteLength(name) <= MAX_NAME_BYTES) return name;
+  throw invalid(`The name of a ${what}`, `1 to ${MAX_NAME_BYTES} bytes of text without NUL`, name);
+}
+
+export function resolveSettings(options: LedgerOptions): Settings {
+  const { overdue = 60_000, attempts = 10, backoff = 1000, retention = 7 * 24 * HOUR } = options;
+  const { sweepInterval = Math.min(1000, Math.ceil(overdue / 2)) } = options;
+  const settings = {
+    overdue: integer('overdue', overdue, 1, 365 * 24 * HOUR),
+    attempts: integer('attempts', attempts, 1, 10_000),
+    backoff: integer('backoff', backoff, 0, 365 * 24 * HOUR),
+    retention: retention === Infinity ? retention : integer('retention', retention, 0),
+    sweepInterval: integer('sweepInterval', sweepInterval, 1, MAX_TIMER),
+    sweep: options.sweep ?? true,
+    migrate: options.migrate ?? true,
+  };
+  onlyKeys("the ledger's options", options, Object.keys(settings));
+  return settings;
+}
+
+/** The pause that follows the nth try. */
+export function backoffAfter(tries: number, { backoff }: Settings): number {
+  return Math.min(backoff * 2 ** Math.min(tries - 1, 32), Math.max(backoff, HOUR));
+}

@@ -1,0 +1,176 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  DummyDriver,
+  Kysely,
+  type Compilable,
+  type CompiledQuery,
+  type Dialect,
+  type RawBuilder,
+} from 'kysely';
+import { HiqueueError } from '../../index';
+import type { Tables } from './tables';
+
+/** How long a statement may take before its connection is given up. */
+export const STATEMENT_TIMEOUT = 30_000;
+export const CONNECT_TIMEOUT = 5000;
+export const MAX_PAYLOAD = 64 * 2 ** 20;
+
+export interface Statement {
+  readonly sql: string;
+  readonly parameters: readonly unknown[];
+}
+
+export interface Result<Row = unknown> {
+  rows: Row[];
+  changed: number;
+}
+
+/**
+ * What a driver's error says about the statement. All but `unknown` mean that nothing was written:
+ * `busy` is worth repeating, `exists` and `missing` speak of a table, an index or a key.
+ */
+export type Fault = 'busy' | 'exists' | 'missing' | 'auth' | 'refused' | 'unknown';
+
+export interface Connection {
+  /** Runs the statements as one transaction, and gives the result of the last. */
+  run(statements: readonly Statement[]): Promise<Result> | Result;
+  release(broken: boolean): void;
+}
+
+/** All that differs between the stores. */
+export interface Driver {
+  readonly name: string;
+  readonly dialect: Omit<Dialect, 'createDriver'>;
+  /** Column types. A `name` compares byte for byte. */
+  readonly types: { name: string; text: string; bytes: string };
+  /** The database's clock, in ms since 1970. */
+  readonly now: RawBuilder<number>;
+  /** The largest payload that a statement can carry. */
+  readonly maxPayload: RawBuilder<number>;
+  /** Set for MySQL, whose `insert ignore` and index hints have their own syntax. */
+  readonly mysql?: true;
+  bind(parameters: readonly unknown[]): readonly unknown[];
+  connect(): Promise<Connection> | Connection;
+  /** Runs a statement on the user's own connection. Gives undefined if it is not one. */
+  join(transaction: object, statement: Statement): Promise<unknown> | undefined;
+  classify(error: unknown): Fault;
+  close(): Promise<void> | void;
+}
+
+export class DatabaseError extends HiqueueError {
+  constructor(
+    readonly fault: Fault,
+    ...details: ConstructorParameters<typeof HiqueueError>
+  ) {
+    super(...details);
+  }
+}
+
+/**
+ * Kysely builds the statements and the driver runs them. No transaction of the ledger's waits for
+ * JavaScript to decide anything, so none holds a lock while Redis or a handler is slow.
+ */
+export class Database {
+  readonly build: Kysely<Tables>;
+  #closed = false;
+
+  constructor(readonly driver: Driver) {
+    this.build = new Kysely({
+      dialect: {
+        createDriver: () => new DummyDriver(),
+        createAdapter: () => driver.dialect.createAdapter(),
+        createQueryCompiler: () => driver.dialect.createQueryCompiler(),
+        createIntrospector: (db) => driver.dialect.createIntrospector(db),
+      },
+    });
+  }
+
+  async read<Row>(query: Compilable<Row>): Promise<Row[]> {
+    return (await this.#run([query.compile()])).rows as Row[];
+  }
+
+  /** Commits the statements together, and gives the number of rows that the last one matched. */
+  async write(...queries: { compile(): Statement }[]): Promise<number> {
+    if (queries.length === 0) return 0;
+    return (await this.#run(queries.map((query) => query.compile()))).changed;
+  }
+
+  /** Runs a statement inside the user's transaction. On SQLite it has run when this returns. */
+  join(transaction: unknown, query: Compilable): Promise<unknown> {
+    const compiled = query.compile();
+    const statement = { ...compiled, parameters: this.driver.bind(compiled.parameters) };
+    if (typeof transaction === 'object' && transaction !== null) {
+      const joined = isKyselyTransaction(transaction)
+        ? transaction.executeQuery(statement)
+        : this.driver.join(transaction, statement);
+      if (joined) return joined;
+    }
+    throw new HiqueueError(
+      'INVALID_ARGUMENT',
+      `transaction must be the ${this.driver.name} connection on which a transaction is open, ` +
+        'or a Kysely transaction. A pool would commit the message at once.',
+    );
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.driver.close();
+  }
+
+  async #run(queries: readonly Statement[]): Promise<Result> {
+    const { driver } = this;
+    const statements = queries.map(({ sql, parameters }) => ({
+      sql,
+      parameters: driver.bind(parameters),
+    }));
+    const deadline = performance.now() + STATEMENT_TIMEOUT;
+    for (let pause = 1; ; pause = Math.min(pause * 2, 25)) {
+      if (this.#closed) throw new HiqueueError('CLOSED', 'The ledger is closed.');
+      let connection: Connection | undefined;
+      try {
+        connection = await driver.connect();
+        const result = await connection.run(statements);
+        connection.release(false);
+        return result;
+      } catch (cause) {
+        const fault = driver.classify(cause);
+        // Closing the connection also rolls back a transaction that stopped halfway.
+        connection?.release(fault === 'unknown' || statements.length > 1);
+        if (fault !== 'busy' || performance.now() > deadline) {
+          throw explain(driver.name, fault, cause, connection !== undefined);
+        }
+      }
+      await sleep(pause * (0.5 + Math.random()));
+    }
+  }
+}
+
+function isKyselyTransaction(
+  value: object,
+): value is { executeQuery(query: CompiledQuery): Promise<unknown> } {
+  return 'isTransaction' in value && value.isTransaction === true && 'executeQuery' in value;
+}
+
+function explain(store: string, fault: Fault, error: unknown, sent: boolean): DatabaseError {
+  const { message, code } = error as Error & { code?: string };
+  const failure = (kind: HiqueueError['code'], what: string): DatabaseError =>
+    // The driver's own error can hold the whole statement, payloads included.
+    new DatabaseError(fault, kind, `${store} ${what}: ${message || code}`, { cause: code });
+  if (fault === 'auth') return failure('AUTH', "refused the ledger's login");
+  if (!sent) return failure('NOT_SENT', 'cannot be reached, so the ledger wrote nothing');
+  if (fault === 'busy') return failure('NOT_SENT', `was locked for ${STATEMENT_TIMEOUT} ms`);
+  if (fault !== 'unknown') return failure('REFUSED', "refused the ledger's statement");
+  return failure('OUTCOME_UNKNOWN', 'did not answer, so the statement may have been committed');
+}
+
+/** Wraps several statements in a transaction, for drivers that run one at a time. */
+export async function inTransaction(
+  statements: readonly Statement[],
+  run: (statement: Statement) => Promise<Result>,
+): Promise<Result> {
+  if (statements.length === 1) return run(statements[0]);
+  let result = await run({ sql: 'begin', parameters: [] });
+  for (const statement of statements) result = await run(statement);
+  await run({ sql: 'commit', parameters: [] });
+  return result;
+}

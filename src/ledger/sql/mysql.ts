@@ -1,0 +1,81 @@
+import { MysqlDialect, sql, type MysqlPool } from 'kysely';
+import type mysql from 'mysql2';
+import type { Connection, Pool, ResultSetHeader } from 'mysql2/promise';
+import {
+  CONNECT_TIMEOUT,
+  MAX_PAYLOAD,
+  STATEMENT_TIMEOUT,
+  inTransaction,
+  type Driver,
+  type Fault,
+  type Result,
+  type Statement,
+} from './database';
+
+const FAULTS: Record<number, Fault> = {
+  1205: 'busy', // ER_LOCK_WAIT_TIMEOUT
+  1213: 'busy', // ER_LOCK_DEADLOCK
+  1050: 'exists', // ER_TABLE_EXISTS_ERROR
+  1061: 'exists', // ER_DUP_KEYNAME
+  1062: 'exists', // ER_DUP_ENTRY
+  1146: 'missing', // ER_NO_SUCH_TABLE
+  1044: 'auth', // ER_DBACCESS_DENIED_ERROR
+  1045: 'auth', // ER_ACCESS_DENIED_ERROR
+  1053: 'unknown', // ER_SERVER_SHUTDOWN
+  1180: 'unknown', // ER_ERROR_DURING_COMMIT
+  1927: 'unknown', // ER_CONNECTION_KILLED
+};
+
+/** mysql2 has a callback and a promise flavour of each class. */
+export function promised<T>(value: object): T {
+  return ('promise' in value ? (value as { promise(): unknown }).promise() : value) as T;
+}
+
+export function openMysql({ createPool }: typeof mysql, url: string): Driver {
+  const pool = createPool({ uri: url, connectTimeout: CONNECT_TIMEOUT }).promise();
+  // An error here means only that a connection had already gone.
+  return mysqlDriver(pool, () => pool.end().catch(() => {}));
+}
+
+export function mysqlDriver(pool: Pool, close: Driver['close'] = () => {}): Driver {
+  return {
+    name: 'MySQL',
+    mysql: true,
+    dialect: new MysqlDialect({ pool: pool.pool as unknown as MysqlPool }),
+    // Text columns would ignore letter case and trailing spaces, and depend on the character set.
+    types: { name: 'varbinary(255)', text: 'blob', bytes: 'longblob' },
+    now: sql`timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) div 1000`,
+    // Bytes travel as hexadecimal.
+    maxPayload: sql`least(@@max_allowed_packet div 2 - 262144, ${sql.lit(MAX_PAYLOAD)})`,
+    // mysql2 escapes with backslashes, which NO_BACKSLASH_ESCAPES would turn into an injection.
+    bind: (parameters) =>
+      parameters.map((value) =>
+        typeof value === 'string' && /[^\w:.-]/.test(value) ? Buffer.from(value) : value,
+      ),
+    async connect() {
+      const connection = await pool.getConnection();
+      const run = async ({ sql, parameters }: Statement): Promise<Result> => {
+        const [result] = await connection.query<ResultSetHeader>(
+          { sql, timeout: STATEMENT_TIMEOUT, rowsAsArray: false, nestTables: false },
+          parameters as mysql.QueryValues,
+        );
+        return Array.isArray(result)
+          ? { rows: result, changed: 0 }
+          : { rows: [], changed: result.affectedRows };
+      };
+      return {
+        run: (statements) => inTransaction(statements, run),
+        release: (broken) => (broken ? connection.destroy() : connection.release()),
+      };
+    },
+    join(transaction, { sql, parameters }) {
+      if (!('beginTransaction' in transaction)) return undefined;
+      return promised<Connection>(transaction).query(sql, parameters as mysql.QueryValues);
+    },
+    classify(error) {
+      const { errno = 0, sqlState } = error as mysql.QueryError;
+      return FAULTS[errno] ?? (sqlState && !sqlState.startsWith('08') ? 'refused' : 'unknown');
+    },
+    close,
+  };
+}

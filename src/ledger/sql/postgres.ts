@@ -1,0 +1,77 @@
+import { PostgresDialect, sql } from 'kysely';
+import type pg from 'pg';
+import {
+  CONNECT_TIMEOUT,
+  MAX_PAYLOAD,
+  STATEMENT_TIMEOUT,
+  inTransaction,
+  type Driver,
+  type Fault,
+  type Result,
+  type Statement,
+} from './database';
+
+const FAULTS: Record<string, Fault> = {
+  '40001': 'busy', // serialization_failure
+  '40P01': 'busy', // deadlock_detected
+  '23505': 'exists', // unique_violation, also from two CREATEs that race
+  '42P07': 'exists', // duplicate_table
+  '42710': 'exists', // duplicate_object
+  '42P01': 'missing', // undefined_table
+  '28000': 'auth',
+  '28P01': 'auth',
+};
+
+/** A broken connection also fails its query, which is where it is reported. */
+function ignore(): void {}
+
+export function openPostgres({ Pool }: typeof pg, url: string): Driver {
+  const pool = new Pool({
+    connectionString: url,
+    connectionTimeoutMillis: CONNECT_TIMEOUT,
+    allowExitOnIdle: true,
+  });
+  pool.on('error', ignore);
+  return postgresDriver(pool, () => pool.end());
+}
+
+export function postgresDriver(pool: pg.Pool, close: Driver['close'] = ignore): Driver {
+  return {
+    name: 'PostgreSQL',
+    dialect: new PostgresDialect({ pool }),
+    types: { name: 'text collate "C"', text: 'text', bytes: 'bytea' },
+    now: sql`floor(extract(epoch from clock_timestamp()) * 1000)`,
+    maxPayload: sql.lit(MAX_PAYLOAD),
+    bind: (parameters) => parameters,
+    async connect() {
+      const client = await pool.connect();
+      client.on('error', ignore);
+      const run = async ({ sql, parameters }: Statement): Promise<Result> => {
+        const query = {
+          text: sql,
+          values: parameters as unknown[],
+          query_timeout: STATEMENT_TIMEOUT,
+        };
+        const { rows, rowCount } = await client.query(query);
+        return { rows, changed: rowCount ?? 0 };
+      };
+      return {
+        run: (statements) => inTransaction(statements, run),
+        release(broken) {
+          client.release(broken);
+          client.off('error', ignore);
+        },
+      };
+    },
+    join(transaction, { sql, parameters }) {
+      if (!('escapeLiteral' in transaction)) return undefined;
+      return (transaction as pg.ClientBase).query(sql, parameters as unknown[]);
+    },
+    classify(error) {
+      const { code = '', severity } = error as Partial<pg.DatabaseError>;
+      // Classes 08 and 57P end the session, possibly after the commit.
+      return FAULTS[code] ?? (severity && !/^(08|57P)/.test(code) ? 'refused' : 'unknown');
+    },
+    close,
+  };
+}

@@ -1,0 +1,134 @@
+import { inspect } from 'node:util';
+import { HiqueueError, PermanentError, type Codec } from '../index';
+import type { LedgerContext, LedgerHandler, LedgerSubscribeOptions } from './api';
+import type { Context } from './context';
+import type { GroupList } from './list';
+import { unseal } from './message';
+import type { Outcome, Outcomes } from './outcomes';
+import { hasKey } from './sql/tables';
+
+const MAX_REASON = 2000;
+
+/** What the queue's worker says about one delivery. */
+interface Delivery {
+  readonly attempt: number;
+  readonly signal: AbortSignal;
+}
+
+export interface Worker {
+  on(event: 'error', listener: (error: unknown) => void): unknown;
+  close(options?: { timeout?: number }): Promise<void>;
+}
+
+interface Workable {
+  work(handler: (bytes: Buffer, delivery: Delivery) => unknown, options: object): Worker;
+}
+
+class HandlerContext implements LedgerContext {
+  constructor(
+    readonly id: string,
+    readonly attempt: number,
+    private readonly source: Pick<Delivery, 'signal'>,
+  ) {}
+
+  /** A signal is costly to make, and few handlers ask for it. */
+  get signal(): AbortSignal {
+    return this.source.signal;
+  }
+}
+
+function reasonOf(error: unknown): string {
+  const text = error instanceof Error ? `${error.name}: ${error.message}` : inspect(error);
+  return text.slice(0, MAX_REASON).replaceAll('\0', '\\0');
+}
+
+/**
+ * One member of a group: an ordinary worker on the group's list. Whatever the handler does, the
+ * entry is acknowledged in Redis, and retries are the ledger's. The worker's own attempts count
+ * only the subscribers that died holding the entry.
+ */
+export class Subscriber<T> {
+  readonly worker: Worker;
+
+  constructor(
+    private readonly context: Context,
+    private readonly outcomes: Outcomes,
+    private readonly list: GroupList,
+    private readonly codec: Codec<T>,
+    private readonly handler: LedgerHandler<T>,
+    private readonly options: LedgerSubscribeOptions,
+  ) {
+    const { concurrency, lease } = options;
+    this.worker = (context.client.queue(list.name) as unknown as Workable).work(
+      (bytes, delivery) => this.#handle(bytes, delivery),
+      {
+        concurrency,
+        lease,
+        attempts: context.settings.attempts + 1,
+      },
+    );
+    this.worker.on('error', context.warn);
+  }
+
+  async #handle(bytes: Buffer, delivery: Delivery): Promise<void> {
+    const { list } = this;
+    const { attempts } = this.context.settings;
+    const { id, repeat, payload, attempt: sentAs } = unseal(bytes);
+    const attempt = sentAs + delivery.attempt - 1;
+    const outcome: Outcome = { id, slot: list.slot, list };
+    if ((repeat || delivery.attempt > 1) && (await this.#isDone(outcome))) return;
+    if (delivery.attempt > 1 && attempt > attempts) {
+      const error = 'The subscriber died or lost its lease while it handled the message.';
+      outcome.failure = { error, attempt: attempt - 1, final: true };
+    } else {
+      try {
+        await this.#call(this.#decode(payload), id, attempt, delivery);
+      } catch (error) {
+        // The worker has taken the entry back, and it will be delivered again.
+        if (delivery.signal.aborted) throw error;
+        const final = attempt >= attempts || error instanceof PermanentError;
+        outcome.failure = { error: reasonOf(error), attempt, final };
+      }
+    }
+    const room = this.outcomes.add(outcome);
+    if (room) await room;
+  }
+
+  #decode(payload: Buffer): T {
+    try {
+      return this.codec.decode(payload);
+    } catch (error) {
+      throw new PermanentError(`The message cannot be decoded. ${reasonOf(error)}`);
+    }
+  }
+
+  #call(value: T, id: string, attempt: number, delivery: Delivery): unknown {
+    const { handler } = this;
+    const { timeout } = this.options;
+    if (timeout === undefined) return handler(value, new HandlerContext(id, attempt, delivery));
+    const expiry = new AbortController();
+    const signal = AbortSignal.any([delivery.signal, expiry.signal]);
+    let timer: NodeJS.Timeout;
+    return new Promise((resolve, reject) => {
+      timer = setTimeout(() => {
+        const error = new HiqueueError('TIMEOUT', `The handler took more than ${timeout} ms.`);
+        reject(error);
+        expiry.abort(error);
+      }, timeout);
+      Promise.resolve(handler(value, { id, attempt, signal })).then(resolve, reject);
+    }).finally(() => clearTimeout(timer));
+  }
+
+  /** In doubt, the message is handled. */
+  async #isDone(key: Outcome): Promise<boolean> {
+    const { db, warn } = this.context;
+    const query = db.build
+      .selectFrom('hiqueue_messages')
+      .select('state')
+      .where(hasKey([key]));
+    const rows = await db.read(query).catch(warn);
+    if (String(rows?.[0]?.state) !== 'done') return false;
+    this.context.inBackground(this.list.forget([key.id]));
+    return true;
+  }
+}
