@@ -19,15 +19,17 @@ function matcher(pattern: string): RegExp {
   return new RegExp(`^${source}$`, 'su');
 }
 
-/** A key that leads to each master. A single server needs none. */
-async function keyPerMaster(client: Client): Promise<(string | undefined)[]> {
-  if (client.topology !== 'cluster') return [undefined];
-  const ranges = (await client.command(['CLUSTER', 'SLOTS'])) as [number, number, unknown[]][];
-  const masters = new Map(ranges.map(([first, last, node]) => [String(node[2]), [first, last]]));
-  return [...masters.values()].map(([first, last]) => {
+type SlotRange = [first: number, last: number, master: [host: Buffer, port: number, id: Buffer]];
+
+/** Each master, with a key that leads a command to it. A single server needs none. */
+export async function keyPerMaster(client: Client): Promise<{ address: string; key?: string }[]> {
+  if (client.topology !== 'cluster') return [{ address: client.address }];
+  const ranges = (await client.command(['CLUSTER', 'SLOTS'])) as SlotRange[];
+  const masters = new Map(ranges.map((range) => [range[2][2].toString(), range]));
+  return [...masters.values()].map(([first, last, [host, port]]) => {
     let key = 0;
     while (slotOf(String(key)) < first || slotOf(String(key)) > last) key++;
-    return String(key);
+    return { address: `${host.toString()}:${port}`, key: String(key) };
   });
 }
 
@@ -47,10 +49,12 @@ async function* scan(
 
 export async function findQueues(client: Client, match: string): Promise<string[]> {
   const wanted = matcher(match);
+  // Redis's own ? is one byte, so the server only narrows the search.
+  const glob = match.replace(/[[\]\\]/g, '\\$&').replaceAll('?', '*');
   const names = new Set<string>();
   const searches = (await keyPerMaster(client)).flatMap((master) =>
-    queueScans('*').map(async ({ filter, queueOf }) => {
-      for await (const keys of scan(client, master, filter)) {
+    queueScans(glob).map(async ({ filter, queueOf }) => {
+      for await (const keys of scan(client, master.key, filter)) {
         for (const key of keys.filter(isUtf8).map(String)) {
           const name = queueOfCompanion(key) ?? queueOf(key);
           if (name !== '' && name.length <= LONGEST_NAME && wanted.test(name)) names.add(name);

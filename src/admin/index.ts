@@ -2,12 +2,14 @@
 import { checkChoice, checkInteger, checkOptions, wrong } from '../arguments';
 import type { Client } from '../client';
 import { hasCode } from '../errors';
+import { Effect } from '../redis/request';
 import { type Preview, readDepths, readWaiting, type Send } from '../store/inspect';
 import { QueueKeys } from '../store/keys';
 import type { Queue } from '../worker/queue';
 import { findQueues } from './discover';
 
 export type { Preview } from '../store/inspect';
+
 export { type Rates, ratesBetween } from './rates';
 
 export interface AdminOptions {
@@ -129,7 +131,9 @@ export class Admin {
   }
 
   #sender(name: string): Send {
-    return (args) => this.#client.command(args, { key: name });
+    const { lane } = this.#client.queue(name);
+    lane.network.assertOpen();
+    return (args) => lane.call(args, Effect.Read);
   }
 }
 

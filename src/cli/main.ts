@@ -9,7 +9,12 @@ import { printable } from './printable';
 /** Each command's help heading, and the module that exports its `<name>Command`. */
 const COMMANDS: Record<string, [heading: string, path: string]> = {
   put: ['Messages:', './put'],
+  peek: ['Messages:', './peek'],
   size: ['Queues:', './size'],
+  ls: ['Queues:', './ls'],
+  top: ['Queues:', './top'],
+  clear: ['Queues:', './clear'],
+  ledger: ['Queues:', './ledger'],
 
   // Servers
 };

@@ -1,23 +1,39 @@
-import { codeOf, Interrupted } from './exit';
+import { writeFileSync } from 'node:fs';
+import { Socket } from 'node:net';
+import { codeOf, ExitError, Interrupted, messageOf } from './exit';
 import { jsonLine, printable } from './printable';
 
 /** Returns to the start of the terminal's line and erases it, with any progress bar on it. */
 export const ERASE_LINE = '\r\x1b[K';
 
+/** Whether standard output is a file or a device, and not a terminal or a pipe. */
+export const outputIsFile = !(process.stdout instanceof Socket);
+
 /**
- * Resolves once the operating system has the data. An abort gives up on a reader that has
+ * Resolves once the operating system has all of the data. An abort gives up on a reader that has
  * stopped reading.
  */
-export function write(data: string | Uint8Array, signal?: AbortSignal): Promise<void> {
-  return new Promise((resolve, reject) => {
+export async function write(data: string | Uint8Array, signal?: AbortSignal): Promise<void> {
+  signal?.throwIfAborted();
+  try {
+    // On a file, process.stdout takes the short write of a filling disk for a whole one.
+    if (outputIsFile) writeFileSync(1, data);
+    else await writeToStream(data, signal);
+  } catch (error) {
     signal?.throwIfAborted();
+    if (codeOf(error) === 'EPIPE') throw new Interrupted('SIGPIPE');
+    throw new ExitError(`cannot write to standard output: ${messageOf(error)}`);
+  }
+}
+
+function writeToStream(data: string | Uint8Array, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
     const abort = (): void => reject(signal?.reason as Error);
     signal?.addEventListener('abort', abort);
     process.stdout.write(data, (error) => {
       signal?.removeEventListener('abort', abort);
-      if (!error) resolve();
-      else if (codeOf(error) === 'EPIPE') reject(new Interrupted('SIGPIPE'));
-      else reject(new Error(`cannot write to standard output: ${error.message}`));
+      if (error) reject(error);
+      else resolve();
     });
   });
 }
