@@ -3,8 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import type { Client } from '../client';
 import type { Argument } from '../redis/command';
 import { slotOf } from '../redis/slot';
-import { queueOfCompanion } from '../store/keys';
-import { queueScans } from '../store/inspect';
+import { searches } from '../store/inspect';
 
 /** Keys that one SCAN looks at, which holds Redis for about a millisecond. */
 const SCAN_COUNT = 2000;
@@ -52,16 +51,16 @@ export async function findQueues(client: Client, match: string): Promise<string[
   // Redis's own ? is one byte, so the server only narrows the search.
   const glob = match.replace(/[[\]\\]/g, '\\$&').replaceAll('?', '*');
   const names = new Set<string>();
-  const searches = (await keyPerMaster(client)).flatMap((master) =>
-    queueScans(glob).map(async ({ filter, queueOf }) => {
+  const scans = (await keyPerMaster(client)).flatMap((master) =>
+    searches(glob).map(async ({ filter, queueOf }) => {
       for await (const keys of scan(client, master.key, filter)) {
         for (const key of keys.filter(isUtf8).map(String)) {
-          const name = queueOfCompanion(key) ?? queueOf(key);
-          if (name !== '' && name.length <= LONGEST_NAME && wanted.test(name)) names.add(name);
+          const name = queueOf(key);
+          if (name && name.length <= LONGEST_NAME && wanted.test(name)) names.add(name);
         }
       }
     }),
   );
-  await Promise.all(searches);
+  await Promise.all(scans);
   return [...names].sort();
 }

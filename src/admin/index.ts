@@ -1,6 +1,6 @@
 /** Finds queues and looks inside them. To change one, use the calls of `admin.queue(name)`. */
 import { checkChoice, checkInteger, checkOptions, wrong } from '../arguments';
-import type { Client } from '../client';
+import { Client } from '../client';
 import { hasCode } from '../errors';
 import { Effect } from '../redis/request';
 import { type Preview, readDepths, readWaiting, type Send } from '../store/inspect';
@@ -69,6 +69,7 @@ export class Admin {
 
   /** @internal */
   constructor(client: Client, options: AdminOptions) {
+    if (!(client instanceof Client)) throw wrong('client', 'what connect() resolves to', client);
     checkOptions('The options of createAdmin', options, ['push']);
     const { push = 'left' } = options;
     this.#client = client;
@@ -109,7 +110,7 @@ export class Admin {
   }
 
   /** `limit` and `maxBytes` apply to the messages of each worker. */
-  workers(name: string, options: Omit<PageOptions, 'offset'> = {}): Promise<WorkerInfo[]> {
+  async workers(name: string, options: Omit<PageOptions, 'offset'> = {}): Promise<WorkerInfo[]> {
     checkOptions('The options of workers', options, ['limit', 'maxBytes']);
     this.queue(name);
     return Promise.resolve([]);

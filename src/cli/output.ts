@@ -7,7 +7,7 @@ import { jsonLine, printable } from './printable';
 export const ERASE_LINE = '\r\x1b[K';
 
 /** Whether standard output is a file or a device, and not a terminal or a pipe. */
-export const outputIsFile = !(process.stdout instanceof Socket);
+const outputIsFile = !(process.stdout instanceof Socket);
 
 /**
  * Resolves once the operating system has all of the data. An abort gives up on a reader that has

@@ -1,7 +1,7 @@
 /** Read-only views of what is stored. None of them takes time in proportion to a queue's depth. */
 import type { Reply } from '../engine/replies';
 import type { Argument } from '../redis/command';
-import { type QueueKeys, queueOfCompanion } from './keys';
+import { companionPrefix, type QueueKeys, queueOfCompanion } from './keys';
 import type { Side } from './lists';
 
 /** Sends one command to the server that holds the queue. */
@@ -32,11 +32,23 @@ export interface Preview {
   worker?: string;
 }
 
-/** The filters of the SCANs that find every queue between them, and the queue that each key names. */
-export function queueScans(match: string): { filter: Argument[]; queueOf(key: string): string }[] {
+/** Undefined unless `key` is exactly the name that a queue's companion has. */
+function ownerOf(key: string): string | undefined {
+  const queue = queueOfCompanion(key);
+  return queue && key.startsWith(companionPrefix(queue)) ? queue : undefined;
+}
+
+export interface Search {
+  /** Arguments for SCAN. */
+  filter: Argument[];
+  queueOf: (key: string) => string | undefined;
+}
+
+/** Between them, these find every queue. The second skips `:id:` keys, which can be millions. */
+export function searches(glob: string): Search[] {
   return [
-    { filter: ['MATCH', match, 'TYPE', 'list'], queueOf: (key) => key },
-    { filter: ['MATCH', '*:hq1*:[dlps]*'], queueOf: (key) => queueOfCompanion(key) ?? '' },
+    { filter: ['MATCH', glob, 'TYPE', 'list'], queueOf: (key) => ownerOf(key) ?? key },
+    { filter: ['MATCH', '*:hq1[:ts][^i][^i]*'], queueOf: ownerOf },
   ];
 }
 
