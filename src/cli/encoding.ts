@@ -14,6 +14,9 @@ export interface LineOptions {
 export const LF = 0x0a;
 export const CR = 0x0d;
 
+/** An empty message in base64 or hex. A blank line could not be told from a stray one. */
+const EMPTY = '=';
+
 export function encodingOption(): Option {
   return choiceOption(
     '-e, --encoding <name>',
@@ -30,6 +33,7 @@ export function isText(bytes: Buffer): boolean {
 /** Undefined if `text` is malformed. `Buffer.from` alone skips what it does not understand. */
 export function decodeBinary(text: string, encoding: 'base64' | 'hex'): Buffer | undefined {
   const trimmed = text.trim();
+  if (trimmed === EMPTY) return Buffer.alloc(0);
   const bytes = Buffer.from(trimmed, encoding);
   const intact =
     encoding === 'hex'
@@ -46,7 +50,7 @@ export function messageField(bytes: Buffer, encoding: Encoding): Record<string, 
 
 /** A message as one printable line. */
 export function messageText(bytes: Buffer, encoding: Encoding): string {
-  return encoding === 'text' ? printable(bytes) : bytes.toString(encoding);
+  return encoding === 'text' ? printable(bytes) : bytes.toString(encoding) || EMPTY;
 }
 
 /** `details` go beside the message in JSON. */

@@ -11,7 +11,7 @@ import { Progress } from './progress';
 export interface InputOptions {
   file?: string;
   encoding: Encoding;
-  keepEmpty?: boolean;
+  keepBlank?: boolean;
 }
 
 export type Send = (messages: Buffer[]) => Promise<void>;
@@ -23,10 +23,10 @@ export function addInputOptions(command: Command): Command {
       new Option(
         '-f, --file <path>',
         'send a whole file as one message; - is standard input',
-      ).conflicts(['encoding', 'keepEmpty']),
+      ).conflicts(['encoding', 'keepBlank']),
     )
     .addOption(encodingOption())
-    .option('--keep-empty', 'send an empty line of text as an empty message, and do not skip it');
+    .option('--keep-blank', 'send blank lines too');
 }
 
 /** Sends the messages from the arguments, the file or standard input, and returns their number. */
@@ -84,7 +84,7 @@ async function sendLines(options: InputOptions, send: Send): Promise<number> {
   const signal = stopSignal();
   const input = addAbortSignal(signal, standardInput());
   const stats = fstatSync(0);
-  const reader = new LineReader(options.encoding, options.keepEmpty ?? false);
+  const reader = new LineReader(options.encoding, options.keepBlank ?? false);
   const progress = new Progress(!process.stdin.isTTY);
   let count = 0;
   let linesDone = 0;
@@ -116,6 +116,6 @@ async function sendLines(options: InputOptions, send: Send): Promise<number> {
     progress.end();
   }
   if (reader.skipped > 0)
-    note(`skipped ${counted(reader.skipped, 'empty line')} (see --keep-empty)`);
+    note(`skipped ${counted(reader.skipped, 'blank line')} (see --keep-blank)`);
   return count;
 }

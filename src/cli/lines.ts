@@ -19,7 +19,7 @@ export class LineReader {
 
   constructor(
     private readonly encoding: Encoding,
-    private readonly keepEmpty: boolean,
+    private readonly keepBlank: boolean,
   ) {}
 
   push(chunk: Buffer): Buffer[] {
@@ -61,18 +61,18 @@ export class LineReader {
     // Files joined with `cat` have a BOM at the start of each part.
     if (startsWithBOM(bytes)) bytes = bytes.subarray(BOM.length);
 
-    if (this.encoding !== 'text') {
+    if (!this.keepBlank && bytes.every(isSpace)) {
+      this.skipped++;
+    } else if (this.encoding !== 'text') {
       const message = decodeBinary(bytes.toString('latin1'), this.encoding);
       if (!message) return this.refuse(`is not valid ${this.encoding}`);
       messages.push(message);
-    } else if (!checked && !isText(bytes)) {
-      return this.refuse(
-        'is not UTF-8 text. Save the input as UTF-8, or for binary use --file or --encoding base64',
-      );
-    } else if (bytes.length > 0 || this.keepEmpty) {
+    } else if (checked || isText(bytes)) {
       messages.push(bytes);
     } else {
-      this.skipped++;
+      return this.refuse(
+        'is not UTF-8 text, or holds a NUL. Save it as UTF-8, or for binary use --file or --encoding base64',
+      );
     }
     this.line++;
   }
@@ -80,6 +80,10 @@ export class LineReader {
   private refuse(reason: string): void {
     this.fault ??= `line ${this.line + 1} ${reason}`;
   }
+}
+
+function isSpace(byte: number): boolean {
+  return byte === 0x20 || byte === 0x09;
 }
 
 function startsWithBOM(bytes: Buffer): boolean {
