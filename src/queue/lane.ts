@@ -21,6 +21,11 @@ const ROUND_BYTES = 64 * 1024;
 /** A server may be set to refuse a message of this size, and no other should fail with it. */
 const LONE_BYTES = 256 * 1024;
 
+/** Gathers calls of another kind, which then open a round. */
+export interface Guest {
+  send(): void;
+}
+
 /** One end of the list. */
 export class End {
   /** The round's puts to this end. */
@@ -50,6 +55,7 @@ export class Lane implements Flushable {
   /** The round has a get whose result a later put could change. */
   private settled = false;
   private calls = 0;
+  private guest: Guest | undefined = undefined;
   /** What the round's calls so far do to the list's length. */
   private change = 0;
 
@@ -95,6 +101,14 @@ export class Lane implements Flushable {
     return taker.promise;
   }
 
+  /** Keeps a call of `guest` in its place. `add` gives it the call, and says if it is now full. */
+  host(guest: Guest, add: () => boolean): void {
+    if (this.guest !== guest || this.taking !== undefined) this.flush();
+    this.guest = guest;
+    this.settled = true;
+    this.joined(add());
+  }
+
   /** Any other command, in its place among the calls. */
   call(args: readonly Argument[], effect: Effect): Promise<Reply> {
     this.flush();
@@ -104,10 +118,11 @@ export class Lane implements Flushable {
   /** Hands the round to the route. */
   flush(): void {
     if (this.calls === 0) return;
-    const { L, R, taking } = this;
+    const { L, R, taking, guest } = this;
     this.calls = this.change = 0;
-    this.taking = undefined;
+    this.taking = this.guest = undefined;
     this.settled = false;
+    guest?.send();
     const preceding = L.push === undefined ? 0 : this.sendPush(L, 0);
     if (R.push !== undefined) this.sendPush(R, preceding);
     taking?.consumer.seal();
