@@ -29,6 +29,10 @@ export function queueOfCompanion(key: string): string | undefined {
   return form === 's' ? stem.slice(stem.indexOf('}') + 1) : stem.slice(0, stem.length / 2 - 1);
 }
 
+export function isSignalChannel(channel: string): boolean {
+  return channel.endsWith(':signal') && queueOfCompanion(channel) !== undefined;
+}
+
 /** A name for a holder or a wake key, which no other process has. */
 export function uniqueToken(): string {
   return crypto.randomUUID().replaceAll('-', '').slice(-20);
@@ -41,10 +45,10 @@ export class QueueKeys {
   readonly suspects: string;
   /** Sorted set of holders, scored by the time when their leases end. */
   readonly leases: string;
-  /** Sorted set of dead letters' ids, scored by the time of their failure. */
+  /** Hash of how many messages each holder has. */
+  readonly active: string;
+  /** Sorted set of dead letters, scored by their ids. */
   readonly dead: string;
-  /** Hash of dead letters by id. */
-  readonly letters: string;
   /** There while the queue is paused. */
   readonly paused: string;
   /** The channel that tells idle workers to look again. */
@@ -57,7 +61,7 @@ export class QueueKeys {
     this.suspects = `${prefix}suspects`;
     this.leases = `${prefix}leases`;
     this.dead = `${prefix}dead`;
-    this.letters = `${prefix}letters`;
+    this.active = `${prefix}active`;
     this.paused = `${prefix}paused`;
     this.signal = `${prefix}signal`;
   }

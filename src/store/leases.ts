@@ -1,0 +1,87 @@
+/** The scripts that renew a lease, and that take back the messages of one which has ended. */
+import type { Argument } from '../redis/command';
+import { BURY, CLOCK, EVEN_WHEN_FULL, SCHEDULE, SCRIPT_BYTES } from './envelope';
+import { HOLDER, holderArguments, REQUEUE } from './holdings';
+import type { QueueKeys } from './keys';
+import type { Side } from './lists';
+
+/** KEYS: leases. ARGV: the holder, the lease's length. Returns 0 if the lease is lost. */
+const EXTEND = `local leases = KEYS[1]${CLOCK}${EVEN_WHEN_FULL}
+local ends = redis.call('ZSCORE', leases, ARGV[1])
+if not ends or ends == '0' then return 0 end
+redis.call('ZADD', leases, now + ARGV[2], ARGV[1])
+return 1`;
+
+export function extendLease(leases: string, holder: string, length: number): Argument[] {
+  return ['EVAL', EXTEND, 1, leases, holder, length];
+}
+
+/**
+ * KEYS: leases. ARGV: the length of a notice. Returns some holders whose leases are revoked.
+ *
+ * A lease also runs out when it is Redis that was away. So an overdue one is first given notice,
+ * which a living holder answers by renewing it.
+ */
+const REVOKE = `local leases = KEYS[1]${CLOCK}${EVEN_WHEN_FULL}
+local overdue = redis.call('ZRANGEBYSCORE', leases, '-inf', now, 'WITHSCORES', 'LIMIT', 0, 100)
+local revoked = {}
+for i = 1, #overdue, 2 do
+  local ends = tonumber(overdue[i + 1])
+  local warned = ends == 0 or ends % 1 > 0
+  redis.call('ZADD', leases, warned and 0 or now + ARGV[1] + 0.5, overdue[i])
+  if warned then revoked[#revoked + 1] = overdue[i] end
+end
+return revoked`;
+
+export function revokeOverdue(keys: QueueKeys, notice: number): Argument[] {
+  return ['EVAL', REVOKE, 1, keys.leases, notice];
+}
+
+/**
+ * ARGV[4]: the number of crashes that makes a dead letter.
+ * Requeues some batches of a revoked holder, and returns 1 if more are left.
+ */
+const RECOVER = `${HOLDER}${SCHEDULE}${BURY}${REQUEUE}
+if redis.call('ZSCORE', leases, holder) ~= '0' then return 0 end
+emptyInbox()
+local numbers = {}
+for _, field in ipairs(redis.call('HKEYS', held)) do
+  if field:match('^%d+$') then numbers[#numbers + 1] = tonumber(field) end
+end
+table.sort(numbers)
+
+local effort = 0
+for _, number in ipairs(numbers) do
+  if effort >= ${SCRIPT_BYTES} then return 1 end
+  number = string.format('%.0f', number)
+  local stored = redis.call('HMGET', held, number, number .. ':done')
+  local messages, heads = unpack(cmsgpack.unpack(stored[1]))
+  local done, moved = stored[2] or '', 0
+  for index, bytes in ipairs(messages) do
+    if done:sub(index, index) ~= '1' then
+      local attempts, crashes = history(heads[index])
+      if crashes + 1 >= tonumber(ARGV[4]) then
+        bury(attempts + 1, 'Its worker died or lost its lease ' .. crashes + 1 .. ' times.', bytes)
+      else
+        requeue(0, number, index, attempts + 1, crashes + 1, bytes)
+      end
+      moved = moved + 1
+    end
+  end
+  redis.call('HDEL', held, number, number .. ':done')
+  redis.call('HINCRBY', active, holder, -moved)
+  effort = effort + #stored[1] + 1024 * #messages
+end
+redis.call('DEL', held)
+redis.call('HDEL', active, holder)
+redis.call('ZREM', leases, holder)
+return 0`;
+
+export function recoverHolder(
+  keys: QueueKeys,
+  holder: string,
+  side: Side,
+  maxCrashes: number,
+): Argument[] {
+  return ['EVAL', RECOVER, ...holderArguments(keys, holder, side), maxCrashes];
+}
