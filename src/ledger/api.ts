@@ -83,7 +83,7 @@ export interface LedgerEntry {
   id: string;
   kind: 'topic' | 'queue';
   name: string;
-  /** Undefined for a queue, for a removed group, and while a topic has no group. */
+  /** Undefined for a queue, and while a topic has no group. */
   group: string | undefined;
   /** The group's number within its topic. */
   slot: number;

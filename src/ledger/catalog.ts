@@ -1,11 +1,19 @@
 import { tolerate } from './sql/migrate';
 import type { Database } from './sql/database';
+import { groupBy } from './sql/tables';
 
-/** The names of a channel's groups: entry n is slot n + 1, and null once that group is removed. */
-export type Groups = readonly (string | null)[];
+export interface Group {
+  readonly channel: string;
+  /** Its number within the channel, from 1. */
+  readonly slot: number;
+  readonly name: string;
+  readonly removed: boolean;
+}
+
+/** A channel's groups, in the order of their slots. */
+export type Groups = readonly Group[];
 
 export const DEFAULT_GROUP = 'default';
-const OF_A_QUEUE: Groups = [DEFAULT_GROUP];
 
 /**
  * A cached view of the groups and of the database's clock. A stale view is safe: each message
@@ -13,7 +21,7 @@ const OF_A_QUEUE: Groups = [DEFAULT_GROUP];
  */
 export class Catalog {
   maxPayload = 0;
-  #topics = new Map<string, (string | null)[]>();
+  #topics = new Map<string, Groups>();
   /** Grows with every group that is added or removed. */
   #revision = 0;
   #offset = 0;
@@ -28,11 +36,12 @@ export class Catalog {
   }
 
   groupsOf(channel: string): Groups {
-    return channel.startsWith('queue:') ? OF_A_QUEUE : (this.#topics.get(channel) ?? []);
+    if (channel.startsWith('topic:')) return this.#topics.get(channel) ?? [];
+    return [{ channel, slot: 1, name: DEFAULT_GROUP, removed: false }];
   }
 
-  get topics(): ReadonlyMap<string, Groups> {
-    return this.#topics;
+  get topicGroups(): Group[] {
+    return [...this.#topics.values()].flat();
   }
 
   /** Refreshes a view that is older than `age`. Callers share the query. */
@@ -49,7 +58,7 @@ export class Catalog {
         .selectFrom('hiqueue_groups')
         .select(({ fn }) => [
           fn.countAll().as('slots'),
-          fn.count('name').as('named'),
+          fn.count('live').as('live'),
           driver.now.as('now'),
           driver.maxPayload.as('max_payload'),
         ]),
@@ -59,48 +68,53 @@ export class Catalog {
     const now = Number(status.now);
     this.#offset = Math.min(Math.max(this.#offset, now - this.#readAt), now + 1 - asked);
     this.maxPayload = Number(status.max_payload);
-    if (2 * Number(status.slots) - Number(status.named) !== this.#revision) await this.#load();
+    if (2 * Number(status.slots) - Number(status.live) !== this.#revision) await this.#load();
   }
 
-  /** Gives the group's slot, and takes the next one if the group is new. */
-  async register(channel: string, name: string): Promise<number> {
+  /** A new group takes the next slot. */
+  async register(channel: string, name: string): Promise<Group> {
     for (;;) {
-      await this.refresh();
-      const groups = this.groupsOf(channel);
-      if (groups.includes(name)) return groups.indexOf(name) + 1;
-      const row = { channel, slot: groups.length + 1, name };
+      const group = await this.#find(channel, name);
+      if (group) return group;
+      const row = { channel, slot: this.groupsOf(channel).length + 1, name, live: 1 as const };
       await this.db
         .write(this.db.build.insertInto('hiqueue_groups').values(row))
         .catch(tolerate('exists'));
     }
   }
 
-  /** Gives the slot that the group had, or 0. */
-  async remove(channel: string, name: string): Promise<number> {
-    await this.refresh();
-    const slot = this.groupsOf(channel).indexOf(name) + 1;
+  async remove(channel: string, name: string): Promise<Group | undefined> {
+    const group = await this.#find(channel, name);
+    if (!group) return undefined;
     await this.db.write(
       this.db.build
         .updateTable('hiqueue_groups')
-        .set({ name: null })
+        .set({ live: null })
         .where('channel', '=', channel)
-        .where('slot', '=', slot),
+        .where('slot', '=', group.slot),
     );
+    return group;
+  }
+
+  async #find(channel: string, name: string): Promise<Group | undefined> {
     await this.refresh();
-    return slot;
+    return this.groupsOf(channel).find((group) => group.name === name && !group.removed);
   }
 
   async #load(): Promise<void> {
-    const rows = await this.db.read(this.db.build.selectFrom('hiqueue_groups').selectAll());
-    const revision = rows.length + rows.filter((row) => row.name === null).length;
+    const rows = await this.db.read(
+      this.db.build.selectFrom('hiqueue_groups').selectAll().orderBy('channel').orderBy('slot'),
+    );
+    const revision = rows.length + rows.filter((row) => row.live === null).length;
     // Answers can overtake each other.
     if (revision < this.#revision) return;
     this.#revision = revision;
-    this.#topics = new Map();
-    for (const { channel, slot, name } of rows) {
-      const groups = this.#topics.get(String(channel)) ?? [];
-      groups[Number(slot) - 1] = name === null ? null : String(name);
-      this.#topics.set(String(channel), groups);
-    }
+    const groups = rows.map(({ channel, slot, name, live }) => ({
+      channel: String(channel),
+      slot: Number(slot),
+      name: String(name),
+      removed: live === null,
+    }));
+    this.#topics = groupBy(groups, (group) => group.channel);
   }
 }

@@ -1,6 +1,6 @@
 import type { Client } from '../index';
 import type { LedgerEvents, LedgerFailure } from './api';
-import type { Catalog } from './catalog';
+import type { Catalog, Group } from './catalog';
 import { GroupList } from './list';
 import { parseChannel } from './message';
 import type { Settings } from './settings';
@@ -23,23 +23,23 @@ export class Context {
 
   readonly warn = (error: unknown): void => this.emit('warning', error as Error);
 
-  list(channel: string, slot: number, group: string): GroupList {
-    const key = `${slot}:${channel}`;
+  list(group: Group): GroupList {
+    const key = `${group.slot}:${group.channel}`;
     let list = this.#lists.get(key);
     if (!list) {
-      list = new GroupList(this.client, this.identity, channel, slot, group);
+      list = new GroupList(this.client, this.identity, group);
       this.#lists.set(key, list);
     }
     return list;
   }
 
-  reportFailure({ channel, group }: GroupList, id: string, error: string): void {
-    const { kind, name } = parseChannel(channel);
+  reportFailure({ group }: GroupList, id: string, error: string): void {
+    const { kind, name } = parseChannel(group.channel);
     const failure: LedgerFailure = {
       id,
       kind,
       name,
-      group: kind === 'topic' ? group : undefined,
+      group: kind === 'topic' ? group.name : undefined,
       error,
     };
     this.emit('failed', failure);

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { sql, type Expression, type SqlBool, type Updateable } from 'kysely';
 import type { LedgerEntry, OverdueAction } from './api';
+import type { Group } from './catalog';
 import type { Context } from './context';
 import { COLUMNS, readPayloads, toEntry } from './entries';
 import type { GroupList, Place } from './list';
@@ -58,7 +59,7 @@ export class Dispatch {
     return sql`claim = ${this.#claim}`;
   }
 
-  #groupOf({ channel, entry }: Claimed): string | null | undefined {
+  #groupOf({ channel, entry }: Claimed): Group | undefined {
     return this.context.catalog.groupsOf(channel)[entry.slot - 1];
   }
 
@@ -90,14 +91,15 @@ export class Dispatch {
   /** The rows are all for one group. */
   async #serve(rows: Claimed[]): Promise<void> {
     const { context } = this;
-    const { channel, entry } = rows[0];
+
     const group = this.#groupOf(rows[0]);
     const now = context.catalog.now();
     if (group === undefined) {
       for (const row of rows) row.action = 'no-group';
       return;
     }
-    if (group === null) {
+    const list = context.list(group);
+    if (group.removed) {
       const change = {
         state: 'done',
         due_at: now,
@@ -105,10 +107,11 @@ export class Dispatch {
         error: 'The group was removed.',
       } as const;
       for (const row of rows) Object.assign(row, { action: 'dropped', change });
+      // A publisher that had not heard of the removal may have made the list again.
+      await list.delete();
       return this.#save(rows);
     }
 
-    const list = context.list(channel, entry.slot, group);
     const places = await list.locate(rows.map((row) => row.entry.id));
     rows.forEach((row, index) => this.#decide(row, places[index], now));
     // The record comes first, so that it cannot overwrite the outcome of what is sent.

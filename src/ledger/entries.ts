@@ -33,7 +33,7 @@ export function toEntry(
     id,
     kind,
     name,
-    group: kind === 'topic' ? (catalog.groupsOf(channel)[slot - 1] ?? undefined) : undefined,
+    group: kind === 'topic' ? catalog.groupsOf(channel)[slot - 1]?.name : undefined,
     slot,
     state,
     overdue: state === 'pending' && Number(row.overdue_at) <= catalog.now(),
@@ -42,7 +42,7 @@ export function toEntry(
     error: row.error === null ? undefined : String(row.error),
     size: Number(row.size),
     createdAt: timeOf(id),
-    finishedAt: row.finished_at === null ? undefined : Number(row.finished_at),
+    finishedAt: Number(row.finished_at) || undefined,
   };
 }
 

@@ -1,4 +1,4 @@
-import type { Client } from '../index';
+import { HiqueueError, type Client } from '../index';
 import type { LedgerDatabase, LedgerOptions } from './api';
 import { Catalog } from './catalog';
 import { Context } from './context';
@@ -33,6 +33,7 @@ export async function openLedger(
     return new Ledger(new Context(client, db, catalog, settings, identity));
   } catch (error) {
     await db.close();
-    throw error;
+    if (!(error instanceof HiqueueError) || error.code !== 'NOT_SENT') throw error;
+    throw new HiqueueError('UNREACHABLE', error.message, { cause: error.cause });
   }
 }

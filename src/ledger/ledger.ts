@@ -80,22 +80,20 @@ export class Ledger extends EventEmitter<LedgerEvents> {
   async groups(): Promise<{ topic: string; group: string }[]> {
     const { catalog } = this.#open();
     await catalog.refresh();
-    return [...catalog.topics].flatMap(([channel, groups]) =>
-      groups.flatMap((group) =>
-        group === null ? [] : [{ topic: parseChannel(channel).name, group }],
-      ),
-    );
+    return catalog.topicGroups
+      .filter((group) => !group.removed)
+      .map(({ channel, name }) => ({ topic: parseChannel(channel).name, group: name }));
   }
 
   /** Stops collecting messages for a group, and gives up those it has not handled. */
   async removeGroup(topic: string, group: string): Promise<boolean> {
     const context = this.#open();
     const channel = channelOf('topic', topic);
-    const slot = await context.catalog.remove(channel, checkName('group', group));
-    if (slot === 0) return false;
-    await context.list(channel, slot, group).delete();
+    const removed = await context.catalog.remove(channel, checkName('group', group));
+    if (!removed) return false;
+    await context.list(removed).delete();
     // Dispatching an entry of a removed group finishes it.
-    await resend(context, { topic }, slot);
+    await resend(context, { topic }, removed.slot);
     return true;
   }
 
@@ -152,7 +150,7 @@ export class Ledger extends EventEmitter<LedgerEvents> {
     try {
       this.#open();
       if (options !== undefined) onlyKeys("publish's options", options, ['transaction']);
-      const payload = encode(codec, value);
+      const payload = codec.encode(value);
       if (transaction === undefined) return this.#publisher.publish(channel, payload);
       return this.#publisher.join(transaction, channel, payload).then((id) => {
         this.#sweeper.watch(id);
@@ -184,10 +182,10 @@ export class Ledger extends EventEmitter<LedgerEvents> {
       const value = options[key as 'concurrency' | 'timeout' | 'lease'];
       if (value !== undefined) integer(key, value, 1, MAX_TIMER);
     }
-    const group = checkName('group', options.group ?? DEFAULT_GROUP);
-    const slot = await this.#open(!!this.#closing).catalog.register(channel, group);
+    const name = checkName('group', options.group ?? DEFAULT_GROUP);
+    const group = await this.#open(!!this.#closing).catalog.register(channel, name);
     const context = this.#open(!!this.#closing);
-    const list = context.list(channel, slot, group);
+    const list = context.list(group);
     const { worker } = new Subscriber(context, this.#outcomes, list, codec, handler, options);
     this.#workers.add(worker);
     this.#sweeper.groupJoined();
@@ -198,17 +196,19 @@ export class Ledger extends EventEmitter<LedgerEvents> {
     return { unsubscribe, [Symbol.asyncDispose]: () => unsubscribe() };
   }
 
-  /** With no listener, each kind of warning is printed once rather than lost. */
-  #announce(event: keyof LedgerEvents, args: LedgerEvents[keyof LedgerEvents]): void {
-    if ((this as EventEmitter).emit(event, ...args) || event !== 'warning') return;
-    const error = args[0] as HiqueueError;
-    if (!this.#warned.has(error.code)) process.emitWarning(error);
-    this.#warned.add(error.code);
+  /** With no listener, each kind of trouble is printed once rather than lost. */
+  #announce(event: keyof LedgerEvents, [detail]: LedgerEvents[keyof LedgerEvents]): void {
+    if ((this as EventEmitter).emit(event, detail)) return;
+    const kind = event === 'warning' ? (detail as HiqueueError).code : event;
+    if (this.#warned.has(kind)) return;
+    this.#warned.add(kind);
+    const text =
+      event === 'warning'
+        ? (detail as Error).message
+        : `The ledger has ${event} messages. See ledger.find({ state: '${event}' }).`;
+    process.emitWarning(
+      `${text} Listen for the ledger's '${event}' event to hear of more.`,
+      'HiqueueWarning',
+    );
   }
-}
-
-function encode<T>(codec: Codec<T>, value: T): Uint8Array | string {
-  const payload = codec.encode(value);
-  if (typeof payload === 'string' || payload instanceof Uint8Array) return payload;
-  throw invalid('An encoded message', 'a string or a Uint8Array', payload);
 }

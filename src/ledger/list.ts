@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Client } from '../index';
+import type { Group } from './catalog';
 import { parseChannel } from './message';
 
 // KEYS[1] is a group's list. KEYS[2] is a sorted set that numbers the ids in the order they were
@@ -53,15 +54,14 @@ export class GroupList {
   constructor(
     private readonly client: Client,
     ledger: string,
-    readonly channel: string,
-    readonly slot: number,
-    readonly group: string,
+    readonly group: Group,
   ) {
+    const { channel, slot } = group;
     // The tag puts both keys in one Cluster slot, and keeps apart ledgers that share a Redis.
     const tag = createHash('sha256').update(`${ledger}:${slot}:${channel}`).digest('hex');
     const { kind, name } = parseChannel(channel);
     const prefix = `ledger:{${tag.slice(0, 16)}}`;
-    this.name = kind === 'queue' ? `${prefix}:${name}` : `${prefix}:${name}:${group}`;
+    this.name = kind === 'queue' ? `${prefix}:${name}` : `${prefix}:${name}:${group.name}`;
     this.#numbers = `${prefix}.sent1`;
   }
 

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Compilable } from 'kysely';
+import type { HiqueueError } from '../index';
 import type { Context } from './context';
 import type { GroupList } from './list';
 import { backoffAfter } from './settings';
@@ -12,6 +13,7 @@ export interface Outcome extends Key {
 
 /** How long outcomes gather before a commit. No caller waits for it. */
 const LINGER = 5;
+const MAX_PAUSE = 1000;
 /** Beyond this many unrecorded outcomes, handlers wait for the database. */
 const MAX_UNRECORDED = 10_000;
 
@@ -42,6 +44,11 @@ export class Outcomes {
     return this.#room.promise;
   }
 
+  /** Whether a handler of this process has succeeded, and the database is yet to hear of it. */
+  holdsSuccess({ id, slot }: Key): boolean {
+    return this.#unrecorded.some((each) => each.id === id && each.slot === slot && !each.failure);
+  }
+
   /** From now on, outcomes that the database does not take are given up. */
   close(): void {
     this.#closing = true;
@@ -58,8 +65,11 @@ export class Outcomes {
         pause = LINGER;
       } catch (error) {
         this.context.warn(error);
-        pause = Math.min(pause * 4, 1000);
+        pause = Math.min(pause * 4, MAX_PAUSE);
         if (this.#closing) this.#unrecorded.length = 0;
+        // A batch that is always refused must not hold up the rest. Its rows stay pending.
+        else if (pause === MAX_PAUSE && (error as HiqueueError).code === 'REFUSED')
+          this.#unrecorded.splice(0, batch.length);
       }
       if (this.#unrecorded.length < MAX_UNRECORDED) {
         this.#room?.resolve();

@@ -1,10 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Compilable, Insertable } from 'kysely';
+
 import { HiqueueError } from '../index';
 import type { Groups } from './catalog';
 import type { Context } from './context';
 import { HEADER_BYTES, idMaker, seal } from './message';
-import { COPY, ORIGIN, PAGE, groupBy, type MessageRow } from './sql/tables';
+import { COPY, ORIGIN, PAGE, groupBy, type NewRow } from './sql/tables';
 
 interface Message {
   id: string;
@@ -49,7 +49,7 @@ export class Publisher {
     const { db, catalog } = this.context;
     const message = this.#message(channel, payload);
     const rows = this.#rows(message, catalog.groupsOf(channel), catalog.now(), false);
-    return db.join(transaction, this.#insert(rows)).then(() => message.id);
+    return db.join(transaction, rows).then(() => message.id);
   }
 
   #message(channel: string, payload: Uint8Array | string): Message {
@@ -113,16 +113,14 @@ export class Publisher {
     const { context } = this;
     const now = context.catalog.now();
     // The rows and the sends must follow one view of the groups.
-    const routes = [...groupBy(batch, (publish) => publish.channel)].map(([channel, messages]) => ({
-      channel,
-      messages,
+    const routes = [...groupBy(batch, (publish) => publish.channel)].map(([channel, messages]) => ({ messages,
       groups: context.catalog.groupsOf(channel),
     }));
     const rows = routes.flatMap(({ messages, groups }) =>
       messages.flatMap((message) => this.#rows(message, groups, now, true)),
     );
     try {
-      await context.db.write(this.#insert(rows));
+      await context.db.insert(rows);
     } catch (error) {
       const refused = (error as HiqueueError).code === 'REFUSED';
       if (refused && batch.length > 1) return this.#bisect(batch);
@@ -130,12 +128,11 @@ export class Publisher {
       if (refused) return;
       throw error;
     }
-    for (const { channel, messages, groups } of routes) {
+    for (const { messages, groups } of routes) {
       const envelopes = messages.map((message) => message.envelope);
-      groups.forEach((group, index) => {
-        if (group === null) return;
-        context.inBackground(context.list(channel, index + 1, group).send(envelopes));
-      });
+      for (const group of groups) {
+        if (!group.removed) context.inBackground(context.list(group).send(envelopes));
+      }
     }
     for (const { id, resolve } of batch) resolve(id);
   }
@@ -155,20 +152,20 @@ export class Publisher {
     groups: Groups,
     now: number,
     sending: boolean,
-  ): Insertable<MessageRow>[] {
+  ): NewRow[] {
     const overdueAt = now + this.context.settings.overdue;
-    const rows: Insertable<MessageRow>[] = [];
+    const rows: NewRow[] = [];
     for (let slot = ORIGIN; slot === ORIGIN || slot <= groups.length; slot++) {
-      const group = groups[slot - 1];
-      if (group === null && slot !== ORIGIN) continue;
-      const sent = sending && typeof group === 'string';
+      const group = groups.at(slot - 1);
+      if (group?.removed && slot !== ORIGIN) continue;
+      const sent = sending && group?.removed === false;
       rows.push({
         id,
         slot,
         channel,
         routed: slot === ORIGIN ? groups.length : COPY,
         // The origin outlives its group, for the sake of the payload.
-        state: group === null ? 'done' : sent ? 'sent' : 'ready',
+        state: group?.removed ? 'done' : sent ? 'sent' : 'ready',
         due_at: sent || group === undefined ? overdueAt : now,
         overdue_at: overdueAt,
         sends: sent ? 1 : 0,
@@ -177,9 +174,5 @@ export class Publisher {
       });
     }
     return rows;
-  }
-
-  #insert(rows: Insertable<MessageRow>[]): Compilable {
-    return this.context.db.build.insertInto('hiqueue_messages').values(rows);
   }
 }

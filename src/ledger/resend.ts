@@ -40,7 +40,7 @@ export async function resend(
           state: 'ready',
           due_at: now,
           overdue_at: now + settings.overdue,
-          finished_at: null,
+          finished_at: 0,
           attempts: 0,
           claim: null,
         }),

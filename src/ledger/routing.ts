@@ -55,7 +55,7 @@ async function routePage(
     await db.write(
       advance.set({ due_at: sql`case when state = 'ready' then ${now} else due_at end` }),
     );
-  } else if (catalog.groupsOf(channel)[slot - 1] === null) {
+  } else if (catalog.groupsOf(channel)[slot - 1].removed) {
     await db.write(advance);
   } else {
     const copy = {

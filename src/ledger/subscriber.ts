@@ -75,7 +75,7 @@ export class Subscriber<T> {
     const { attempts } = this.context.settings;
     const { id, repeat, payload, attempt: sentAs } = unseal(bytes);
     const attempt = sentAs + delivery.attempt - 1;
-    const outcome: Outcome = { id, slot: list.slot, list };
+    const outcome: Outcome = { id, slot: list.group.slot, list };
     if ((repeat || delivery.attempt > 1) && (await this.#isDone(outcome))) return;
     if (delivery.attempt > 1 && attempt > attempts) {
       const error = 'The subscriber died or lost its lease while it handled the message.';
@@ -121,6 +121,7 @@ export class Subscriber<T> {
 
   /** In doubt, the message is handled. */
   async #isDone(key: Outcome): Promise<boolean> {
+    if (this.outcomes.holdsSuccess(key)) return true;
     const { db, warn } = this.context;
     const query = db.build
       .selectFrom('hiqueue_messages')

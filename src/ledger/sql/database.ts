@@ -8,7 +8,7 @@ import {
   type RawBuilder,
 } from 'kysely';
 import { HiqueueError } from '../../index';
-import type { Tables } from './tables';
+import type { NewRow, Tables } from './tables';
 
 /** How long a statement may take before its connection is given up. */
 export const STATEMENT_TIMEOUT = 30_000;
@@ -50,6 +50,8 @@ export interface Driver {
   /** Set for MySQL, whose `insert ignore` and index hints have their own syntax. */
   readonly mysql?: true;
   bind(parameters: readonly unknown[]): readonly unknown[];
+  /** The store's quickest way to insert many rows. This is the one statement that Kysely is too slow for. */
+  insert(rows: readonly NewRow[]): Statement[];
   connect(): Promise<Connection> | Connection;
   /** Runs a statement on the user's own connection. Gives undefined if it is not one. */
   join(transaction: object, statement: Statement): Promise<unknown> | undefined;
@@ -95,9 +97,13 @@ export class Database {
     return (await this.#run(queries.map((query) => query.compile()))).changed;
   }
 
-  /** Runs a statement inside the user's transaction. On SQLite it has run when this returns. */
-  join(transaction: unknown, query: Compilable): Promise<unknown> {
-    const compiled = query.compile();
+  async insert(rows: readonly NewRow[]): Promise<void> {
+    await this.#run(this.driver.insert(rows));
+  }
+
+  /** Inserts rows inside the user's transaction. On SQLite they are in when this returns. */
+  join(transaction: unknown, rows: readonly NewRow[]): Promise<unknown> {
+    const compiled = this.build.insertInto('hiqueue_messages').values(rows).compile();
     const statement = { ...compiled, parameters: this.driver.bind(compiled.parameters) };
     if (typeof transaction === 'object' && transaction !== null) {
       const joined = isKyselyTransaction(transaction)
@@ -157,10 +163,15 @@ function explain(store: string, fault: Fault, error: unknown, sent: boolean): Da
     // The driver's own error can hold the whole statement, payloads included.
     new DatabaseError(fault, kind, `${store} ${what}: ${message || code}`, { cause: code });
   if (fault === 'auth') return failure('AUTH', "refused the ledger's login");
-  if (!sent) return failure('NOT_SENT', 'cannot be reached, so the ledger wrote nothing');
+  if (!sent) return failure('NOT_SENT', 'cannot be reached by the ledger');
   if (fault === 'busy') return failure('NOT_SENT', `was locked for ${STATEMENT_TIMEOUT} ms`);
   if (fault !== 'unknown') return failure('REFUSED', "refused the ledger's statement");
   return failure('OUTCOME_UNKNOWN', 'did not answer, so the statement may have been committed');
+}
+
+/** How each driver's `insert` begins. All the rows have the same keys in the same order. */
+export function insertInto(row: NewRow): string {
+  return `insert into hiqueue_messages (${Object.keys(row).join(', ')})`;
 }
 
 /** Wraps several statements in a transaction, for drivers that run one at a time. */

@@ -15,9 +15,10 @@ function createTables({ build: { schema }, driver: { types } }: Database): Compi
       .createTable('hiqueue_groups')
       .addColumn('channel', name, (column) => column.notNull())
       .addColumn('slot', 'integer', (column) => column.notNull())
-      .addColumn('name', name)
+      .addColumn('name', name, (column) => column.notNull())
+      .addColumn('live', 'integer')
       .addPrimaryKeyConstraint('hiqueue_groups_key', ['channel', 'slot'])
-      .addUniqueConstraint('hiqueue_groups_name', ['channel', 'name']),
+      .addUniqueConstraint('hiqueue_groups_name', ['channel', 'name', 'live']),
     schema
       .createTable('hiqueue_messages')
       .addColumn('id', name, (column) => column.notNull())
@@ -27,7 +28,7 @@ function createTables({ build: { schema }, driver: { types } }: Database): Compi
       .addColumn('state', name, (column) => column.notNull())
       .addColumn('due_at', 'bigint', (column) => column.notNull())
       .addColumn('overdue_at', 'bigint', (column) => column.notNull())
-      .addColumn('finished_at', 'bigint')
+      .addColumn('finished_at', 'bigint', (column) => column.notNull().defaultTo(0))
       .addColumn('attempts', 'integer', (column) => column.notNull().defaultTo(0))
       .addColumn('sends', 'integer', (column) => column.notNull())
       .addColumn('claim', name)

@@ -6,6 +6,7 @@ import {
   MAX_PAYLOAD,
   STATEMENT_TIMEOUT,
   inTransaction,
+  insertInto,
   type Driver,
   type Fault,
   type Result,
@@ -25,6 +26,18 @@ const FAULTS: Record<number, Fault> = {
   1180: 'unknown', // ER_ERROR_DURING_COMMIT
   1927: 'unknown', // ER_CONNECTION_KILLED
 };
+
+/**
+ * Text that needs no escaping. All other text travels as hexadecimal: mysql2 escapes with
+ * backslashes, which the NO_BACKSLASH_ESCAPES mode would turn into an injection.
+ */
+const PLAIN = /^[\w:.-]*$/;
+
+function literal(value: string | number | Buffer | null): string {
+  if (typeof value === 'string')
+    return PLAIN.test(value) ? `'${value}'` : literal(Buffer.from(value));
+  return value instanceof Buffer ? `X'${value.toString('hex')}'` : String(value);
+}
 
 /** mysql2 has a callback and a promise flavour of each class. */
 export function promised<T>(value: object): T {
@@ -47,11 +60,14 @@ export function mysqlDriver(pool: Pool, close: Driver['close'] = () => {}): Driv
     now: sql`timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) div 1000`,
     // Bytes travel as hexadecimal.
     maxPayload: sql`least(@@max_allowed_packet div 2 - 262144, ${sql.lit(MAX_PAYLOAD)})`,
-    // mysql2 escapes with backslashes, which NO_BACKSLASH_ESCAPES would turn into an injection.
     bind: (parameters) =>
       parameters.map((value) =>
-        typeof value === 'string' && /[^\w:.-]/.test(value) ? Buffer.from(value) : value,
+        typeof value === 'string' && !PLAIN.test(value) ? Buffer.from(value) : value,
       ),
+    insert(rows) {
+      const tuples = rows.map((row) => Object.values(row).map(literal).join());
+      return [{ sql: `${insertInto(rows[0])} values (${tuples.join('),(')})`, parameters: [] }];
+    },
     async connect() {
       const connection = await pool.getConnection();
       const run = async ({ sql, parameters }: Statement): Promise<Result> => {

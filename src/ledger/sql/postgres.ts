@@ -5,11 +5,13 @@ import {
   MAX_PAYLOAD,
   STATEMENT_TIMEOUT,
   inTransaction,
+  insertInto,
   type Driver,
   type Fault,
   type Result,
   type Statement,
 } from './database';
+import type { NewRow } from './tables';
 
 const FAULTS: Record<string, Fault> = {
   '40001': 'busy', // serialization_failure
@@ -24,6 +26,21 @@ const FAULTS: Record<string, Fault> = {
 
 /** A broken connection also fails its query, which is where it is reported. */
 function ignore(): void {}
+
+/** A column is one parameter: an array, or a single value where all the rows agree. */
+function insertArrays(rows: readonly NewRow[]): Statement {
+  const parameters: unknown[] = [];
+  const columns = (Object.keys(rows[0]) as (keyof NewRow)[]).map((name) => {
+    const values = rows.map((row) => row[name]);
+    const [first] = values;
+    const type =
+      typeof first === 'string' ? 'text' : typeof first === 'number' ? 'bigint' : 'bytea';
+    return values.every((value) => value === first)
+      ? `$${parameters.push(first)}::${type}`
+      : `unnest($${parameters.push(values)}::${type}[])`;
+  });
+  return { sql: `${insertInto(rows[0])} select ${columns.join(', ')}`, parameters };
+}
 
 export function openPostgres({ Pool }: typeof pg, url: string): Driver {
   const pool = new Pool({
@@ -43,6 +60,7 @@ export function postgresDriver(pool: pg.Pool, close: Driver['close'] = ignore): 
     now: sql`floor(extract(epoch from clock_timestamp()) * 1000)`,
     maxPayload: sql.lit(MAX_PAYLOAD),
     bind: (parameters) => parameters,
+    insert: (rows) => [insertArrays(rows)],
     async connect() {
       const client = await pool.connect();
       client.on('error', ignore);

@@ -2,6 +2,7 @@ import type Sqlite from 'better-sqlite3';
 import { SqliteDialect, sql } from 'kysely';
 import {
   MAX_PAYLOAD,
+  insertInto,
   type Connection,
   type Driver,
   type Fault,
@@ -69,6 +70,11 @@ export function sqliteDriver(handle: () => Sqlite.Database, close = (): void => 
     now: sql`cast((julianday('now') - 2440587.5) * 86400000 as integer)`,
     maxPayload: sql.lit(MAX_PAYLOAD),
     bind: (parameters) => parameters,
+    // One prepared statement serves every row.
+    insert(rows) {
+      const sql = `${insertInto(rows[0])} values (${Object.keys(rows[0]).fill('?').join()})`;
+      return rows.map((row) => ({ sql, parameters: Object.values(row) }));
+    },
     connect,
     join(transaction, { sql, parameters }) {
       const db = transaction as Sqlite.Database;

@@ -36,7 +36,8 @@ export interface MessageRow {
   /** When the sweep looks at the row next. A done row is pruned a retention period after it. */
   due_at: number;
   overdue_at: number;
-  finished_at: number | null;
+  /** 0 rather than null while pending: InnoDB updates a row in place only if its size stays. */
+  finished_at: Generated<number>;
   attempts: Generated<number>;
   sends: number;
   /** Names the sweep that may decide about the row. Recording an outcome clears it. */
@@ -46,10 +47,12 @@ export interface MessageRow {
   payload: Buffer | null;
 }
 
+export type NewRow = Omit<MessageRow, 'finished_at' | 'attempts' | 'claim' | 'error'>;
+
 export interface Tables {
   hiqueue_schema: { version: number; ledger: string };
-  /** Slots count from 1 without gaps. A removed group keeps its slot and loses its name. */
-  hiqueue_groups: { channel: string; slot: number; name: string | null };
+  /** Slots count from 1 without gaps. A removed group's `live` is null, which frees its name. */
+  hiqueue_groups: { channel: string; slot: number; name: string; live: 1 | null };
   hiqueue_messages: MessageRow;
 }
 
