@@ -26,6 +26,7 @@
         "native/hub.cc",
         "native/io_thread.cc",
         "native/parser.cc",
+        "native/presenter.cc",
         "native/socket.cc",
         "native/wire.cc"
       ],

@@ -14,8 +14,7 @@ Hub* HubOf(const Napi::CallbackInfo& info) { return static_cast<Hub*>(info.Data(
 WireId IdOf(const Napi::CallbackInfo& info) { return info[0].As<Napi::Number>().Uint32Value(); }
 
 Napi::Value Refuse(const Napi::CallbackInfo& info) {
-  Napi::TypeError::New(info.Env(), "wrong arguments to the hiqueue addon")
-      .ThrowAsJavaScriptException();
+  napi_throw_type_error(info.Env(), nullptr, "wrong arguments to the hiqueue addon");
   return {};
 }
 
@@ -37,7 +36,7 @@ Napi::Value Write(const Napi::CallbackInfo& info) {
   void* data = nullptr;
   size_t size = 0;
   uint32_t start = 0, end = 0;
-  if (napi_get_buffer_info(info.Env(), info[1], &data, &size) != napi_ok ||
+  if (!info[1].IsBuffer() || napi_get_buffer_info(info.Env(), info[1], &data, &size) != napi_ok ||
       napi_get_value_uint32(info.Env(), info[2], &start) != napi_ok ||
       napi_get_value_uint32(info.Env(), info[3], &end) != napi_ok || start >= end || end > size) {
     return Refuse(info);
@@ -80,9 +79,10 @@ class Reader : public Napi::ObjectWrap<Reader> {
     if (size > buffer.Length()) return Refuse(info);
     parser_.Feed(buffer.Data(), size);
     Batch batch = parser_.Take();
-    napi_value arguments[Hub::kRepliesArguments];
-    if (!batch.tape.empty() && hub_->Present(&batch, arguments)) {
-      napi_call_function(info.Env(), info.This(), info[2], Hub::kRepliesArguments, arguments,
+    if (!batch.tape.empty()) {
+      Presenter::Arguments arguments;
+      if (!hub_->presenter().Present(&batch, &arguments)) return {};
+      napi_call_function(info.Env(), info.This(), info[2], arguments.size(), arguments.data(),
                          nullptr);
     }
     return Napi::Boolean::New(info.Env(), !parser_.failed());
@@ -99,7 +99,7 @@ class Reader : public Napi::ObjectWrap<Reader> {
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   Hub* hub = Hub::Create(env);
   if (!hub) {
-    Napi::Error::New(env, "the hiqueue addon could not start").ThrowAsJavaScriptException();
+    napi_throw_error(env, nullptr, "the hiqueue addon could not start");
     return exports;
   }
   exports["open"] = Napi::Function::New<Open>(env, "open", hub);

@@ -1,39 +1,14 @@
 #include "hub.h"
 
-#include <algorithm>
+#include <iterator>
 #include <utility>
 
 namespace hiqueue {
-namespace {
-
-// Batches up to these sizes reach JavaScript in reused memory.
-constexpr size_t kTapeLength = 16 * 1024 * kEntry;
-constexpr size_t kBytesLength = 1024 * 1024 + 2 * kBlobBytes;
-
-// The Buffer takes over the blob's memory, or copies it where the runtime forbids that.
-napi_status MakeBuffer(napi_env env, Blob* blob, napi_value* buffer) {
-  const auto free = [](napi_env, void* data, void*) { Free()(static_cast<char*>(data)); };
-  char* data = blob->data.release();
-  const napi_status status =
-      napi_create_external_buffer(env, blob->size, data, free, nullptr, buffer);
-  // Node has the memory unless it turned the call down at the door.
-  if (status == napi_ok || status == napi_generic_failure) return status;
-  blob->data.reset(data);
-  return napi_create_buffer_copy(env, blob->size, data, nullptr, buffer);
-}
-
-}  // namespace
-
-Hub::Hub(Napi::Env env)
-    : env_(env),
-      tape_(Napi::Persistent(Napi::Int32Array::New(env, kTapeLength))),
-      bytes_(Napi::Persistent(Napi::Buffer<char>::New(env, kBytesLength))) {}
 
 Hub* Hub::Create(Napi::Env env) {
   std::unique_ptr<Hub> hub(new Hub(env));
   const auto on_notices = [](uv_async_t* bell) { static_cast<Hub*>(bell->data)->OnNotices(); };
-  if (hub->tape_.IsEmpty() || hub->bytes_.IsEmpty() ||
-      napi_get_uv_event_loop(env, &hub->loop_) != napi_ok ||
+  if (!hub->presenter_.Allocate() || napi_get_uv_event_loop(env, &hub->loop_) != napi_ok ||
       !hub->notices_.Open(hub->loop_, hub.get(), on_notices) ||
       napi_add_async_cleanup_hook(env, OnCleanup, hub.get(), &hub->cleanup_) != napi_ok) {
     return nullptr;
@@ -108,53 +83,38 @@ void Hub::OnNotices() {
 void Hub::OnReport(Report report) {
   const WireId id = report.id;
   const Napi::HandleScope scope(env_);
-  if (Wire* wire = Find(id)) wire->Note(report);
+  wires_.at(id)->Note(report);
   if (report.opened) {
     const napi_value event = Napi::Number::New(env_, kOpen);
     Emit(id, 1, &event);
   }
-  napi_value replies[kRepliesArguments];
-  if (!report.batch.tape.empty() && Present(&report.batch, replies)) {
-    Emit(id, kRepliesArguments, replies);
+  if (!report.batch.tape.empty() && !EmitReplies(id, &report.batch)) {
+    // With these replies gone, any later one would answer the wrong command.
+    EmitClose(id, "ENOMEM", true, false);
+    Close(id);
   }
   if (report.closed) {
-    const napi_value arguments[] = {
-        Napi::Number::New(env_, kClose), Napi::String::New(env_, report.error),
-        Napi::Boolean::New(env_, report.mid_reply), Napi::Boolean::New(env_, report.malformed)};
-    Emit(id, std::size(arguments), arguments);
+    EmitClose(id, report.error, report.mid_reply, report.malformed);
     Erase(id);
   }
 }
 
-// Fails only while the environment is being torn down.
-bool Hub::Present(Batch* batch, napi_value* arguments) {
-  const size_t length = batch->tape.size();
-  const size_t size = batch->bytes.size();
-  Napi::Int32Array tape =
-      length <= kTapeLength ? tape_.Value() : Napi::Int32Array::New(env_, length);
-  Napi::Buffer<char> bytes =
-      size <= kBytesLength ? bytes_.Value() : Napi::Buffer<char>::New(env_, size);
-  if (tape.IsEmpty() || bytes.IsEmpty()) return false;
-  std::copy_n(batch->tape.data(), length, tape.Data());
-  std::copy_n(batch->bytes.data(), size, bytes.Data());
-
-  const napi_value blobs = batch->blobs.empty() ? env_.Undefined() : Napi::Array::New(env_);
-  uint32_t index = 0;
-  for (Blob& blob : batch->blobs) {
-    napi_value buffer;
-    if (MakeBuffer(env_, &blob, &buffer) != napi_ok ||
-        napi_set_element(env_, blobs, index++, buffer) != napi_ok) {
-      return false;
-    }
+bool Hub::EmitReplies(WireId id, Batch* batch) {
+  Presenter::Arguments arguments;
+  const bool presented = presenter_.Present(batch, &arguments);
+  if (presented) {
+    Emit(id, arguments.size(), arguments.data());
+  } else {
+    TakeException();
   }
-  const napi_value all[kRepliesArguments] = {Napi::Number::New(env_, kReplies),
-                                             tape,
-                                             Napi::Number::New(env_, static_cast<double>(length)),
-                                             bytes,
-                                             Napi::Number::New(env_, static_cast<double>(size)),
-                                             blobs};
-  std::copy_n(all, kRepliesArguments, arguments);
-  return true;
+  return presented;
+}
+
+void Hub::EmitClose(WireId id, const std::string& reason, bool mid_reply, bool malformed) {
+  const napi_value arguments[] = {Napi::Number::New(env_, kClose), Napi::String::New(env_, reason),
+                                  Napi::Boolean::New(env_, mid_reply),
+                                  Napi::Boolean::New(env_, malformed)};
+  Emit(id, std::size(arguments), arguments);
 }
 
 void Hub::Emit(WireId id, size_t count, const napi_value* arguments) {
@@ -162,13 +122,16 @@ void Hub::Emit(WireId id, size_t count, const napi_value* arguments) {
   if (!wire) return;
   // Unlike a plain call, this runs the promise jobs that the callback queues.
   const napi_value callback = wire->on_event();
-  const napi_status status =
-      napi_make_callback(env_, nullptr, callback, callback, count, arguments, nullptr);
-  napi_value error;
-  if (status != napi_ok && env_.IsExceptionPending() &&
-      napi_get_and_clear_last_exception(env_, &error) == napi_ok) {
-    napi_fatal_exception(env_, error);
+  if (napi_make_callback(env_, nullptr, callback, callback, count, arguments, nullptr) == napi_ok) {
+    return;
   }
+  if (const napi_value error = TakeException()) napi_fatal_exception(env_, error);
+}
+
+napi_value Hub::TakeException() {
+  napi_value error = nullptr;
+  if (env_.IsExceptionPending()) napi_get_and_clear_last_exception(env_, &error);
+  return error;
 }
 
 void Hub::StayAwakeUntil(uint64_t deadline) {

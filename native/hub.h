@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "io_thread.h"
+#include "presenter.h"
 #include "wire.h"
 
 namespace hiqueue {
@@ -17,9 +18,6 @@ namespace hiqueue {
 // JavaScript thread alone. The environment's cleanup hook owns the hub.
 class Hub final : public Socket::Listener {
  public:
-  // The first argument of a wire's callback, as in src/engine/native.ts.
-  enum Event { kOpen, kReplies, kClose };
-
   // Null on failure.
   static Hub* Create(Napi::Env env);
 
@@ -31,33 +29,32 @@ class Hub final : public Socket::Listener {
   // The wire's callback is not called again.
   void Close(WireId id);
 
-  // Fills in what a kReplies callback is given. Tape and bytes are valid until the next call.
-  static constexpr size_t kRepliesArguments = 6;
-  bool Present(Batch* batch, napi_value* arguments);
-
   // Keeps the loop turning, with its timers and I/O, instead of letting the thread sleep.
   void StayAwakeUntil(uint64_t deadline);
   void CancelAwake(uint64_t deadline);
 
   uv_loop_t* loop() const { return loop_; }
+  Presenter& presenter() { return presenter_; }
   // Started at first use. Null if that fails.
   IoThread* thread();
 
   void OnReport(Report report) override;
 
  private:
-  explicit Hub(Napi::Env env);
+  explicit Hub(Napi::Env env) : env_(env), presenter_(env) {}
 
   static void OnCleanup(napi_async_cleanup_hook_handle hook, void* hub);
   void OnNotices();
   void Emit(WireId id, size_t count, const napi_value* arguments);
+  bool EmitReplies(WireId id, Batch* batch);
+  void EmitClose(WireId id, const std::string& reason, bool mid_reply, bool malformed);
+  napi_value TakeException();
   void Erase(WireId id);
 
   Napi::Env env_;
   uv_loop_t* loop_ = nullptr;
   napi_async_cleanup_hook_handle cleanup_ = nullptr;
-  Napi::Reference<Napi::Int32Array> tape_;
-  Napi::Reference<Napi::Buffer<char>> bytes_;
+  Presenter presenter_;
   Mailbox<Notice> notices_;
   Handle<uv_idle_t> idle_;
   uint64_t awake_until_ = 0;

@@ -21,19 +21,17 @@ IoThread::~IoThread() {
   if (running_) {
     Post({Order::kStop});
     uv_thread_join(&thread_);
-  } else if (has_loop_) {
-    orders_.Close();
-    uv_run(&loop_, UV_RUN_DEFAULT);
   }
-  if (has_loop_) uv_loop_close(&loop_);
+  if (!has_loop_) return;
+  // The loop is this thread's now. It runs once more, to free the handles.
+  sockets_.clear();
+  orders_.Close();
+  uv_run(&loop_, UV_RUN_DEFAULT);
+  uv_loop_close(&loop_);
 }
 
 void IoThread::Obey(Order order) {
-  if (order.kind == Order::kStop) {
-    sockets_.clear();
-    orders_.Close();
-    return;
-  }
+  if (order.kind == Order::kStop) return uv_stop(&loop_);
   if (order.kind == Order::kAdopt) {
     if (order.socket->Attach(&loop_, this)) {
       sockets_[order.id] = std::move(order.socket);
@@ -50,6 +48,8 @@ void IoThread::Obey(Order order) {
     socket.Write(std::move(order.chunk));
   } else if (order.kind == Order::kResume) {
     socket.Resume();
+  } else if (order.kind == Order::kClose) {
+    OnReport(Closed(order.id, ""));
   } else {
     socket.Detach();
     Notice notice{{}, std::move(found->second)};

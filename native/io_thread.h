@@ -13,7 +13,7 @@ namespace hiqueue {
 
 // From the JavaScript thread to the worker thread.
 struct Order {
-  enum Kind { kAdopt, kWrite, kResume, kGiveBack, kStop };
+  enum Kind { kAdopt, kWrite, kResume, kGiveBack, kClose, kStop };
   Kind kind;
   WireId id = 0;
   std::unique_ptr<Socket> socket = nullptr;  // With kAdopt.
@@ -32,7 +32,7 @@ class IoThread final : Socket::Listener {
   // Null if the system has no thread or descriptor to spare. `notices` must outlive the thread.
   static std::unique_ptr<IoThread> Start(Mailbox<Notice>* notices);
 
-  // Closes the sockets that the thread holds, and joins it.
+  // Joins the thread, and closes the sockets that it held.
   ~IoThread();
 
   void Post(Order order) { orders_.Post(std::move(order)); }

@@ -20,11 +20,8 @@ class Mailbox {
     return bell_ != nullptr;
   }
 
-  // Receiver only.
-  void Close() {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    bell_.reset();
-  }
+  // Only once the sender has stopped.
+  void Close() { bell_.reset(); }
 
   // Receiver only: whether the mailbox keeps its loop alive.
   void KeepAlive(bool keep) {
@@ -32,10 +29,12 @@ class Mailbox {
   }
 
   void Post(T item) {
-    // The bell rings under the lock, or the receiver could take a last item and close it first.
-    const std::lock_guard<std::mutex> lock(mutex_);
-    items_.push_back(std::move(item));
-    if (bell_) uv_async_send(bell_.get());
+    {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      items_.push_back(std::move(item));
+    }
+    // Outside the lock, or the receiver would wake only to wait for it.
+    uv_async_send(bell_.get());
   }
 
   std::vector<T> TakeAll() {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <string_view>
+#include <iterator>
 #include <utility>
 
 namespace hiqueue {
@@ -14,9 +14,6 @@ namespace {
 // The reader moves its unread bytes after every reply, so one large feed would be quadratic. It
 // also means that the reader never holds a whole blob: InspectUnfinished always sees it first.
 constexpr size_t kFeedBytes = kBlobBytes;
-
-// Offsets on the tape are 32 bits wide.
-constexpr size_t kMaxBatchBytes = size_t{1} << 30;
 
 Parser* Of(const redisReadTask* task) { return static_cast<Parser*>(task->privdata); }
 
@@ -64,7 +61,6 @@ void* Parser::OnString(const redisReadTask* task, char* data, size_t size) {
     tag = task->type == REDIS_REPLY_STATUS ? kStatus : kError;
   }
   const size_t start = batch.bytes.size();
-  if (start + size > kMaxBatchBytes) return nullptr;
   batch.bytes.insert(batch.bytes.end(), data, data + size);
   return self->Append(tag, start, start + size);
 }
@@ -112,14 +108,29 @@ void Parser::Filled(size_t size) {
 }
 
 void Parser::Parse(const char* data, size_t size) {
-  failed_ = redisReaderFeed(reader_.get(), data, size) != REDIS_OK;
-  while (!failed_) {
+  reply_bytes_ += size;
+  failed_ = reply_bytes_ > kMaxReply || redisReaderFeed(reader_.get(), data, size) != REDIS_OK;
+  // The reader searches an unfinished line from its start each time, which would be quadratic.
+  const bool stalled = !failed_ && searched_ > 0 && FindLineEnd() == std::string_view::npos;
+  while (!failed_ && !stalled) {
     void* reply = nullptr;
     failed_ = redisReaderGetReply(reader_.get(), &reply) != REDIS_OK;
     if (!reply) break;
     whole_ = {batch_.tape.size(), batch_.bytes.size(), batch_.blobs.size()};
+    reply_bytes_ = 0;
   }
   if (!failed_ && !blob_.data) InspectUnfinished();
+}
+
+std::string_view Parser::Unread() const {
+  return {reader_->buf + reader_->pos, reader_->len - reader_->pos};
+}
+
+size_t Parser::FindLineEnd() {
+  const std::string_view rest = Unread();
+  const size_t end = rest.find("\r\n", searched_);
+  searched_ = end == std::string_view::npos && !rest.empty() ? rest.size() - 1 : 0;
+  return end;
 }
 
 // The reader buffers an unfinished item without any limit and tells us nothing until it is whole.
@@ -128,8 +139,8 @@ void Parser::InspectUnfinished() {
   if (reader_->ridx < 0) return;
   const int type = reader_->task[reader_->ridx]->type;
   if (type < 0) return;
-  const std::string_view rest(reader_->buf + reader_->pos, reader_->len - reader_->pos);
-  const size_t line = rest.find("\r\n");
+  const std::string_view rest = Unread();
+  const size_t line = FindLineEnd();
   if (!IsResp2(type) || line == std::string_view::npos) {
     failed_ = !IsResp2(type) || rest.size() > kMaxLine + 1;
     return;

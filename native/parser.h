@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 struct redisReader;
@@ -20,6 +21,7 @@ constexpr size_t kBlobBytes = 16 * 1024;
 constexpr size_t kMaxBulk = 512 * 1024 * 1024;
 constexpr size_t kMaxLine = 64 * 1024;
 constexpr size_t kMaxElements = 16 * 1024 * 1024;
+constexpr size_t kMaxReply = 1024 * 1024 * 1024;
 constexpr int kMaxDepth = 8;
 
 struct Free {
@@ -81,12 +83,16 @@ class Parser {
   void* Append(Tag tag, size_t first, size_t second);
   void Parse(const char* data, size_t size);
   void InspectUnfinished();
+  std::string_view Unread() const;
+  size_t FindLineEnd();
 
   std::unique_ptr<redisReader, FreeReader> reader_;
   Batch batch_;
   Mark whole_;  // How much of batch_ belongs to finished replies.
   Blob blob_;   // The blob being received.
   size_t blob_filled_ = 0;
+  size_t searched_ = 0;     // No line ends in this many unread bytes.
+  size_t reply_bytes_ = 0;  // Fed since the last whole reply, not counting blobs.
   bool failed_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -19,6 +20,13 @@ constexpr size_t kTurnBytes = 1024 * 1024;
 
 // The most that is read before JavaScript has caught up, should its thread be blocked.
 constexpr size_t kReadAheadBytes = 32 * 1024 * 1024;
+
+// A program can undo Node's ignoring of SIGPIPE. Where the socket has no option, each send says so.
+#ifdef SO_NOSIGPIPE
+constexpr int kSendFlags = 0;
+#else
+constexpr int kSendFlags = MSG_NOSIGNAL;
+#endif
 
 std::string Describe(int error) {
   char name[64];
@@ -34,24 +42,38 @@ std::unique_ptr<Socket> Socket::Connect(WireId id, const std::string& address, i
   redisOptions options = {};
   options.options = REDIS_OPT_NONBLOCK;
   if (port == 0) {
+    // hiredis would cut the path short, and so perhaps connect to another socket.
+    if (address.size() >= sizeof(sockaddr_un::sun_path)) {
+      *error = Describe(ENAMETOOLONG);
+      return nullptr;
+    }
     options.type = REDIS_CONN_UNIX;
     options.endpoint.unix_socket = address.c_str();
   } else {
     options.type = REDIS_CONN_TCP;
     options.endpoint.tcp.ip = address.c_str();
     options.endpoint.tcp.port = port;
+#ifdef REDIS_OPT_PREFER_IPV6
+    // Otherwise hiredis first has it looked up as the name of an IPv4 host.
+    if (address.find(':') != std::string::npos) options.options |= REDIS_OPT_PREFER_IPV6;
+#endif
   }
   std::unique_ptr<Socket> socket(new Socket(id, received));
   socket->context_.reset(redisConnectWithOptions(&options));
   const redisContext* context = socket->context_.get();
   if (!context || context->err) {
-    *error = context ? context->errstr : Describe(ENOMEM);
+    *error = context && context->err != REDIS_ERR_IO ? context->errstr : Describe(errno);
     return nullptr;
   }
-  // hiredis never sets the first, and sets the second only when it connects by blocking.
-  fcntl(context->fd, F_SETFD, FD_CLOEXEC);
   const int on = 1;
+  // hiredis sets this only when it connects by blocking.
   if (port != 0) setsockopt(context->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+#ifdef SO_NOSIGPIPE
+  setsockopt(context->fd, SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
+#endif
+#ifndef SOCK_CLOEXEC
+  fcntl(context->fd, F_SETFD, FD_CLOEXEC);  // See hiredis_sources.c.
+#endif
   return socket;
 }
 
@@ -80,14 +102,14 @@ void Socket::Resume() {
 
 size_t Socket::Send(const char* data, size_t size) {
   while (write_error_ == 0) {
-    // Node ignores SIGPIPE, so a closed peer shows as EPIPE.
-    const ssize_t sent = send(context_->fd, data, size, 0);
+    const ssize_t sent = send(context_->fd, data, size, kSendFlags);
     if (sent >= 0) return sent;
-    if (errno == EAGAIN) return 0;
+    if (errno == EAGAIN || errno == ENOBUFS) return 0;
     if (errno == EINTR) continue;
-    // Read reports the failure, after any replies that the server sent before it.
+    // Read reports the failure, after any replies that the server sent before it. macOS would
+    // discard those if the reading side were shut down too.
     write_error_ = errno;
-    shutdown(context_->fd, SHUT_RDWR);
+    shutdown(context_->fd, SHUT_WR);
   }
   return size;
 }

@@ -39,14 +39,16 @@ struct Report {
   std::string error;
 };
 
-// The report for a socket whose Attach failed.
-inline Report CannotPoll(WireId id) {
+inline Report Closed(WireId id, const char* error) {
   Report report;
   report.id = id;
   report.closed = true;
-  report.error = "the socket cannot be polled";
+  report.error = error;
   return report;
 }
+
+// The report for a socket whose Attach failed.
+inline Report CannotPoll(WireId id) { return Closed(id, "the socket cannot be polled"); }
 
 // Only the thread that owns a Socket touches it. It changes owner between Detach and Attach.
 class Socket {

@@ -17,7 +17,7 @@ constexpr int kLightRun = 32;
 // Sleeping and being woken costs more CPU, and more time, than waiting this long awake.
 constexpr uint64_t kAwakeNanoseconds = 50'000;
 
-// Where replies keep coming later than that, only one write in 2^this tries it.
+// Each reply that comes later than that doubles the writes that do not try it, up to 256.
 constexpr int kMaxMisses = 10;
 
 }  // namespace
@@ -35,6 +35,7 @@ std::string Wire::Connect(const std::string& address, int port) {
 }
 
 bool Wire::Write(Napi::Value buffer, const char* data, size_t size) {
+  if (place_ == Place::kClosed) return true;
   const bool heavy = size >= kHeavyBytes;
   if (heavy) NoteHeavy();
   if (place_ == Place::kHere) {
@@ -63,27 +64,30 @@ void Wire::Send(Chunk chunk) {
     socket_->Write(std::move(chunk));
   } else if (place_ == Place::kThread) {
     hub_->thread()->Post({Order::kWrite, id_, nullptr, std::move(chunk)});
-  } else {
+  } else if (place_ == Place::kComingBack) {
     unsent_.push_back(std::move(chunk));
   }
 }
 
 bool Wire::Abandon() {
   abandoned_ = true;
-  Recall();
-  return place_ == Place::kHere;
+  if (place_ == Place::kThread) hub_->thread()->Post({Order::kClose, id_});
+  return place_ == Place::kHere || place_ == Place::kClosed;
 }
 
 void Wire::Note(const Report& report) {
   loans_.erase(loans_.begin(), loans_.begin() + report.loans_done);
-  if (report.closed) return;
+  // The hub destroys this wire after the report, so the last callbacks must not move its socket.
+  if (report.closed) place_ = Place::kClosed;
+  if (report.closed || abandoned_) return;
   JudgeWait();
   if (report.paused && place_ == Place::kHere) socket_->Resume();
   if (report.paused && place_ == Place::kThread) hub_->thread()->Post({Order::kResume, id_});
   if (!report.batch.blobs.empty()) {
     NoteHeavy();
   } else if (!thread_only_ && place_ == Place::kThread && ++light_run_ >= kLightRun) {
-    Recall();
+    place_ = Place::kComingBack;
+    hub_->thread()->Post({Order::kGiveBack, id_});
   }
 }
 
@@ -93,12 +97,6 @@ void Wire::NoteHeavy() {
   place_ = Place::kThread;
   socket_->Detach();
   hub_->thread()->Post({Order::kAdopt, id_, std::move(socket_)});
-}
-
-void Wire::Recall() {
-  if (place_ != Place::kThread) return;
-  place_ = Place::kComingBack;
-  hub_->thread()->Post({Order::kGiveBack, id_});
 }
 
 bool Wire::TakeBack(std::unique_ptr<Socket> socket) {

@@ -30,7 +30,7 @@ class Wire {
   bool Write(Napi::Value buffer, const char* data, size_t size);
   void End();
 
-  // Returns true if the wire can be destroyed now; otherwise it waits for its socket to come back.
+  // Returns true if the wire can be destroyed now; otherwise it waits until its socket is gone.
   bool Abandon();
 
   // Bookkeeping for a report, before JavaScript sees it.
@@ -42,11 +42,10 @@ class Wire {
   Napi::Function on_event() const { return on_event_.Value(); }
 
  private:
-  enum class Place { kHere, kThread, kComingBack };
+  enum class Place { kHere, kThread, kComingBack, kClosed };
 
   void Send(Chunk chunk);
   void NoteHeavy();
-  void Recall();
   void ExpectReply();
   void JudgeWait();
 
@@ -56,7 +55,7 @@ class Wire {
   Napi::FunctionReference on_event_;
   std::atomic<uint64_t> received_{0};
   std::deque<Napi::Reference<Napi::Value>> loans_;
-  std::unique_ptr<Socket> socket_;  // Set while kHere.
+  std::unique_ptr<Socket> socket_;  // Null while the worker thread has it.
   std::vector<Chunk> unsent_;       // Written while kComingBack.
   Place place_ = Place::kHere;
   bool abandoned_ = false;

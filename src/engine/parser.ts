@@ -36,6 +36,8 @@ export class Parser implements Reader {
   private kept = NOTHING;
   private keptSize = 0;
   private position = 0;
+  /** No line ends in this many bytes of the unfinished item. */
+  private searched = 0;
   private blob: Buffer | undefined;
   private blobFilled = 0;
   private failed = false;
@@ -59,6 +61,7 @@ export class Parser implements Reader {
       this.position = this.wholeBytes = start;
     }
     end = this.parse(bytes, end);
+    if (end - this.wholeBytes > Limit.Reply) this.fail();
     if (this.wholeTape > 0) {
       this.onReplies(new Replies(this.tape, this.wholeTape, bytes, this.wholeBytes, this.blobs));
     }
@@ -111,6 +114,7 @@ export class Parser implements Reader {
       const next = this.blob ? this.endBlob(bytes, at, end) : this.item(bytes, at, end);
       if (next < 0) break;
       at = next;
+      this.searched = 0;
       if (this.blob) {
         at += this.fillBlob(bytes, at, end);
         if (at === end) end = at = next;
@@ -147,9 +151,10 @@ export class Parser implements Reader {
 
   private line(bytes: Buffer, at: number, end: number): number {
     const start = at + 1;
-    let stop = start;
+    let stop = start + this.searched;
     while (stop + 1 < end && !endsLine(bytes, stop)) stop++;
     if (stop - start > Limit.Line) return this.fail();
+    this.searched = stop - start;
     if (stop + 1 >= end) return -1;
     const type: Byte = bytes[at];
     const text = bytes.toString('latin1', start, stop);

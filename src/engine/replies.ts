@@ -2,6 +2,7 @@
  * Replies as both parsers hand them over: a flat tape of entries, each a tag and two numbers.
  * Values are made only when asked for, and in the form that is asked for.
  */
+import { markAsUntransferable } from 'node:worker_threads';
 
 /** These tags and limits equal those in native/parser.h. */
 export const enum Tag {
@@ -24,6 +25,8 @@ export const enum Limit {
   Bulk = 512 * 1024 * 1024,
   Line = 64 * 1024,
   Elements = 16 * 1024 * 1024,
+  /** One reply, not counting its blobs. It keeps offsets on the tape within 32 bits. */
+  Reply = 1024 * 1024 * 1024,
   Depth = 8,
 }
 
@@ -110,6 +113,8 @@ export class Replies {
       slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
       slabMemory = slab.buffer;
       slabUsed = 0;
+      // Transferring one message's `buffer` to a thread would otherwise empty its neighbours.
+      markAsUntransferable(slabMemory);
     }
     this.memory = slabMemory;
     this.shift = slabUsed - start;
