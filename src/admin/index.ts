@@ -3,10 +3,22 @@ import { checkChoice, checkInteger, checkOptions, wrong } from '../arguments';
 import { Client } from '../client';
 import { hasCode } from '../errors';
 import { Effect } from '../redis/request';
-import { type Preview, readDepths, readWaiting, type Send } from '../store/inspect';
+import {
+  type Counts,
+  type Holder,
+  type Preview,
+  type Range,
+  readActive,
+  readCounts,
+  readHeld,
+  readHolders,
+  readStored,
+  type Send,
+} from '../store/inspect';
 import { QueueKeys } from '../store/keys';
 import type { Queue } from '../worker/queue';
 import { findQueues } from './discover';
+import { Totals } from './rates';
 
 export type { Preview } from '../store/inspect';
 
@@ -17,36 +29,19 @@ export interface AdminOptions {
   push?: 'left' | 'right' | ((queue: string) => 'left' | 'right');
 }
 
-export interface QueueSummary {
+export interface QueueSummary extends Counts {
   name: string;
-  waiting: number;
-  active: number;
-  delayed: number;
-  dead: number;
-  paused: boolean;
-  /** How many workers serve the queue. */
+  /** How many living workers serve the queue. */
   workers: number;
-  /** Running totals, for `ratesBetween`. */
+  /** Running totals of its workers, for `ratesBetween`. */
   completed: number;
   failed: number;
   /** When this was read, in milliseconds since 1970. */
   time: number;
 }
 
-export interface WorkerInfo {
-  id: string;
-  host: string;
-  pid: number;
-  /** When it started, in milliseconds since 1970. */
-  since: number;
-  concurrency: number;
-  completed: number;
-  failed: number;
-  /** Milliseconds until its lease ends. Negative once it has, which means that the worker is gone. */
-  leaseLeft: number;
-  /** How many messages it holds. */
-  active: number;
-  /** Some of those. */
+export interface WorkerInfo extends Holder {
+  /** The first of the messages that it holds. */
   messages: Preview[];
 }
 
@@ -63,9 +58,18 @@ export interface PageOptions {
 
 const LARGEST_MESSAGE = 2 ** 29;
 
+function checkRange({ offset = 0, limit = 50, maxBytes = 4096 }: PageOptions): Range {
+  return {
+    offset: checkInteger('offset', offset, 0, 2 ** 32),
+    limit: checkInteger('limit', limit, 1, 1000),
+    maxBytes: checkInteger('maxBytes', Math.min(maxBytes, LARGEST_MESSAGE), 0, LARGEST_MESSAGE),
+  };
+}
+
 export class Admin {
   readonly #client: Client;
   readonly #push: NonNullable<AdminOptions['push']>;
+  readonly #totals = new Totals();
 
   /** @internal */
   constructor(client: Client, options: AdminOptions) {
@@ -91,8 +95,10 @@ export class Admin {
   }
 
   async summary(name: string): Promise<QueueSummary> {
-    const depths = await readDepths(this.#sender(name), new QueueKeys(name));
-    return { name, ...depths, active: 0, completed: 0, failed: 0, time: Date.now() };
+    const [send, keys] = this.#reach(name);
+    const [counts, holders] = await Promise.all([readCounts(send, keys), readHolders(send, keys)]);
+    const workers = holders.filter(({ leaseLeft }) => leaseLeft >= 0).length;
+    return { name, ...counts, workers, ...this.#totals.update(name, holders), time: Date.now() };
   }
 
   /** Leaves out a name that is no list, or that the user's ACL hides. */
@@ -112,29 +118,30 @@ export class Admin {
   /** `limit` and `maxBytes` apply to the messages of each worker. */
   async workers(name: string, options: Omit<PageOptions, 'offset'> = {}): Promise<WorkerInfo[]> {
     checkOptions('The options of workers', options, ['limit', 'maxBytes']);
-    this.queue(name);
-    return Promise.resolve([]);
+    const range = checkRange(options);
+    const [send, keys] = this.#reach(name);
+    return Promise.all(
+      (await readHolders(send, keys)).map(async (holder) => {
+        const messages = holder.active > 0 ? await readHeld(send, keys, holder.id, range) : [];
+        return { ...holder, messages };
+      }),
+    );
   }
 
-  /** Waiting and delayed messages in the order they will come out. Nothing is taken. */
+  /** One page, which ends early if its messages are large. Nothing is taken. */
   async messages(name: string, state: MessageState, options: PageOptions = {}): Promise<Preview[]> {
     checkOptions('The options of messages', options, ['offset', 'limit', 'maxBytes']);
-    const { offset = 0, limit = 50, maxBytes = 4096 } = options;
-    const range = {
-      offset: checkInteger('offset', offset, 0, 2 ** 32),
-      limit: checkInteger('limit', limit, 1, 1000),
-      maxBytes: checkInteger('maxBytes', Math.min(maxBytes, LARGEST_MESSAGE), 0, LARGEST_MESSAGE),
-    };
-    if (checkChoice('state', state, ['waiting', 'active', 'delayed', 'dead']) !== 'waiting') {
-      return [];
-    }
-    return readWaiting(this.#sender(name), new QueueKeys(name), this.queue(name).front.side, range);
+    const wanted = checkChoice('state', state, ['waiting', 'active', 'delayed', 'dead']);
+    const range = checkRange(options);
+    const [send, keys] = this.#reach(name);
+    if (wanted === 'active') return readActive(send, keys, range);
+    return readStored(send, keys, wanted, this.queue(name).front.side, range);
   }
 
-  #sender(name: string): Send {
+  #reach(name: string): [Send, QueueKeys] {
     const { lane } = this.#client.queue(name);
     lane.network.assertOpen();
-    return (args) => lane.call(args, Effect.Read);
+    return [(args) => lane.call(args, Effect.Read), new QueueKeys(name)];
   }
 }
 

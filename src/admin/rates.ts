@@ -1,3 +1,4 @@
+import type { Holder } from '../store/inspect';
 import type { QueueSummary } from './index';
 
 /** Messages a second. */
@@ -18,4 +19,29 @@ export function ratesBetween(before: QueueSummary, after: QueueSummary): Rates {
     completed: Math.max(after.completed - before.completed, 0) / seconds,
     failed: Math.max(after.failed - before.failed, 0) / seconds,
   };
+}
+
+type Tally = Pick<Holder, 'completed' | 'failed'>;
+
+/**
+ * Each worker keeps its own totals in Redis, and takes them along when it leaves. This adds up what
+ * they gain, so that a queue's totals start again only when its last worker has gone.
+ */
+export class Totals {
+  private readonly queues = new Map<string, Tally & { seen: Map<string, Tally> }>();
+
+  update(queue: string, holders: Holder[]): Tally {
+    const last = this.queues.get(queue);
+    this.queues.delete(queue);
+    if (holders.length === 0) return { completed: 0, failed: 0 };
+    let { completed, failed } = last ?? { completed: 0, failed: 0 };
+    for (const holder of holders) {
+      const before = last?.seen.get(holder.id);
+      completed += Math.max(holder.completed - (before?.completed ?? 0), 0);
+      failed += Math.max(holder.failed - (before?.failed ?? 0), 0);
+    }
+    const seen = new Map(holders.map((holder) => [holder.id, holder]));
+    this.queues.set(queue, { completed, failed, seen });
+    return { completed, failed };
+  }
 }

@@ -3,13 +3,13 @@ import { createAdmin, type Preview } from '../admin';
 import { withClient } from './connection';
 import { messageLine } from './encoding';
 import { nothingThere } from './exit';
-import { command, examples, pushOption, type QueueOptions } from './options';
+import { choiceOption, command, examples, pushOption, type QueueOptions } from './options';
 import { write } from './output';
 import { addRangeOptions, pages, previewText, type RangeOptions } from './preview';
 import { timestamp } from './printable';
 
 interface PeekOptions extends QueueOptions, RangeOptions {
-  delayed?: boolean;
+  state: 'waiting' | 'active' | 'delayed';
 }
 
 /** About a screenful. */
@@ -18,22 +18,25 @@ const TERMINAL_BYTES = 4096;
 export function peekCommand(): Command {
   return addRangeOptions(command('peek', 'print the next messages without taking them'), 1)
     .argument('<queue>')
-    .option('--delayed', 'show the delayed messages, each with the time it is due')
+    .addOption(choiceOption('--state <state>', 'which messages', ['waiting', 'active', 'delayed']))
     .addOption(pushOption())
-    .addHelpText('after', examples('hiqueue peek mail --count 10', 'hiqueue peek mail --delayed'))
+    .addHelpText(
+      'after',
+      examples('hiqueue peek mail --count 10', 'hiqueue peek mail --state delayed'),
+    )
     .action(peek);
 }
 
 function peek(name: string, options: PeekOptions): Promise<void> {
   const line = (message: Preview): string => {
-    const { bytes, dueAt } = message;
-    if (options.json) return messageLine(bytes, options, { dueAt });
+    const { bytes, dueAt, attempts, worker } = message;
+    if (options.json) return messageLine(bytes, options, { dueAt, attempts, worker });
     const due = dueAt === undefined ? '' : `${timestamp(dueAt)}\t`;
     return `${due}${previewText(message, options.encoding)}\n`;
   };
   return withClient(options, async (client) => {
     const admin = createAdmin(client, { push: options.push });
-    const state = options.delayed ? 'delayed' : 'waiting';
+    const { state } = options;
     const maxBytes = process.stdout.isTTY && !options.json ? TERMINAL_BYTES : Infinity;
     let found = false;
     for await (const page of pages(admin, name, state, options, maxBytes)) {

@@ -1,8 +1,11 @@
 /** Read-only views of what is stored. None of them takes time in proportion to a queue's depth. */
 import type { Reply } from '../engine/replies';
 import type { Argument } from '../redis/command';
+import { CLOCK, HEAD, readDeadLetter, readHead } from './envelope';
+import type { HolderInfo } from './holdings';
 import { companionPrefix, type QueueKeys, queueOfCompanion } from './keys';
 import type { Side } from './lists';
+import { countAll, readPaused } from './state';
 
 /** Sends one command to the server that holds the queue. */
 export type Send = (args: Argument[]) => Promise<Reply>;
@@ -20,7 +23,7 @@ export interface Preview {
   size: number;
   /** Of a dead letter, for `queue.dead.retry` and `queue.dead.remove`. */
   id?: string;
-  /** Attempts made so far. A waiting message has none. */
+  /** Attempts that have ended. It is left out for a message that is still in the list. */
   attempts?: number;
   /** Why a dead letter failed. */
   error?: string;
@@ -52,47 +55,190 @@ export function searches(glob: string): Search[] {
   ];
 }
 
+export interface Counts {
+  waiting: number;
+  active: number;
+  delayed: number;
+  dead: number;
+  paused: boolean;
+}
+
+export async function readCounts(send: Send, keys: QueueKeys): Promise<Counts> {
+  const [counts, paused] = await Promise.all([send(countAll(keys)), send(readPaused(keys))]);
+  const [waiting, active, delayed, dead] = counts as number[];
+  return { waiting, active, delayed, dead, paused: paused === 1 };
+}
+
+/** A page ends early once this much has been read for it. */
+const PAGE_BYTES = 8 * 2 ** 20;
+
+/** ARGV: offset, limit, maxBytes. */
+const PAGE = `
+local skip, limit, cut = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+local page, read = {}, 0
+local function full() return #page >= limit or read >= ${PAGE_BYTES} end`;
+
 /**
- * KEYS: the list. ARGV: the side that messages leave by, offset, limit, maxBytes.
- * Returns size and start of each message in turn. It stops early once it has read 8 MiB.
+ * KEYS: list, later, suspects, dead. ARGV from 4: the state; the side that messages leave by.
+ * Returns for each message its size, its start, what stands before it, and its score.
+ * Waiting messages come in the order in which a claim takes them.
  */
-const WAITING = `
-local at, last, cut = tonumber(ARGV[2]), ARGV[2] + ARGV[3] - 1, tonumber(ARGV[4])
-local page, read, step = {}, 0, 1
-while at <= last and read < 8388608 do
-  local to = math.min(at + step - 1, last)
-  local left = ARGV[1] == 'L'
-  local slice = redis.call('LRANGE', KEYS[1], left and at or -1 - to, left and to or -1 - at)
-  for i = 1, #slice do
-    local message = slice[left and i or #slice + 1 - i]
-    page[#page + 1] = {#message, message:sub(1, cut)}
-    read = read + #message
+const STORED = `${PAGE}${CLOCK}
+local list, later, suspects, dead = unpack(KEYS)
+local function add(stored, headSize, score)
+  local head, start = stored:sub(1, headSize), stored:sub(headSize + 1, headSize + cut)
+  page[#page + 1], read = { #stored - headSize, start, head, tonumber(score) }, read + #stored
+end
+local function addEnvelope(stored, score, hasError)
+  local _, _, third, start = stored:match(${HEAD})
+  add(stored, start - 1 + (hasError and third or 0), score)
+end
+-- Sizes are unknown until messages are read, so it feels its way up to longer slices.
+local function walk(size, slice)
+  local at, step = skip, 1
+  skip = math.max(0, skip - size)
+  while at < size and not full() do
+    local last = math.min(size, at + step, at + limit - #page) - 1
+    slice(at, last)
+    at, step = last + 1, math.min(step * 2, 32)
   end
-  if #slice <= to - at then break end
-  at, step = to + 1, math.min(step * 2, 32)
+end
+local function walkSet(key, from, to)
+  walk(to - from, function(first, last)
+    local slice = redis.call('ZRANGE', key, from + first, from + last, 'WITHSCORES')
+    for i = 1, #slice, 2 do addEnvelope(slice[i], slice[i + 1], key == dead) end
+  end)
+end
+
+local due = redis.call('ZCOUNT', later, '-inf', now)
+if ARGV[4] == 'dead' then
+  walkSet(dead, 0, redis.call('ZCARD', dead))
+elseif ARGV[4] == 'delayed' then
+  walkSet(later, due, redis.call('ZCARD', later))
+else
+  walk(redis.call('LLEN', suspects), function(first, last)
+    for _, stored in ipairs(redis.call('LRANGE', suspects, first, last)) do addEnvelope(stored) end
+  end)
+  walkSet(later, 0, due)
+  walk(redis.call('LLEN', list), function(first, last)
+    local left = ARGV[5] == 'L'
+    local slice = redis.call('LRANGE', list, left and first or -1 - last, left and last or -1 - first)
+    for i = 1, #slice do add(slice[left and i or #slice + 1 - i], 0) end
+  end)
 end
 return page`;
 
-export async function readWaiting(
+/** KEYS: a holder's hash. Returns its unsettled messages as STORED does, oldest claim first. */
+const HELD = `${PAGE}
+local numbers = {}
+for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+  if field:match('^%d+$') then numbers[#numbers + 1] = field end
+end
+table.sort(numbers, function(a, b) return tonumber(a) < tonumber(b) end)
+for _, number in ipairs(numbers) do
+  if full() then break end
+  local stored = redis.call('HMGET', KEYS[1], number, number .. ':done')
+  local messages, heads = unpack(cmsgpack.unpack(stored[1]))
+  for index, bytes in ipairs(messages) do
+    if (stored[2] or ''):sub(index, index) == '1' then
+    elseif skip > 0 then skip = skip - 1
+    elseif #page < limit then page[#page + 1] = { #bytes, bytes:sub(1, cut), heads[index] or '' } end
+  end
+  if #page > 0 then read = read + #stored[1] end
+end
+return page`;
+
+type Entry = [size: number, bytes: Buffer, head: Buffer, score?: number];
+
+export async function readStored(
   send: Send,
   keys: QueueKeys,
+  state: 'waiting' | 'delayed' | 'dead',
   side: Side,
   { offset, limit, maxBytes }: Range,
 ): Promise<Preview[]> {
-  const page = await send(['EVAL', WAITING, 1, keys.list, side, offset, limit, maxBytes]);
-  return (page as [number, Buffer][]).map(([size, bytes]) => ({ bytes, size }));
+  const names = [keys.list, keys.later, keys.suspects, keys.dead];
+  const page = await send(['EVAL', STORED, 4, ...names, offset, limit, maxBytes, state, side]);
+  return (page as Entry[]).map(([size, bytes, head, dueAt]) => {
+    if (state === 'dead') return { ...readDeadLetter(head), bytes, size };
+    if (head.length === 0) return { bytes, size };
+    return {
+      bytes,
+      size,
+      attempts: readHead(head).attempts,
+      ...(state === 'delayed' && { dueAt }),
+    };
+  });
 }
 
-export async function readDepths(
+export async function readHeld(
   send: Send,
   keys: QueueKeys,
-): Promise<{ waiting: number; delayed: number; dead: number; paused: boolean; workers: number }> {
-  const [waiting, delayed, dead, paused, workers] = (await Promise.all([
-    send(['LLEN', keys.list]),
-    send(['ZCARD', keys.later]),
-    send(['ZCARD', keys.dead]),
-    send(['EXISTS', keys.paused]),
-    send(['ZCARD', keys.leases]),
-  ])) as number[];
-  return { waiting, delayed, dead, paused: paused === 1, workers };
+  worker: string,
+  { offset, limit, maxBytes }: Range,
+): Promise<Preview[]> {
+  const page = await send(['EVAL', HELD, 1, keys.held(worker), offset, limit, maxBytes]);
+  return (page as Entry[]).map(([size, bytes, head]) => {
+    return { bytes, size, attempts: head.length > 0 ? readHead(head).attempts : 0, worker };
+  });
+}
+
+export interface Holder extends HolderInfo {
+  id: string;
+  /** Its own totals of acknowledgements and of failed attempts. */
+  completed: number;
+  failed: number;
+  /** Milliseconds until its lease ends. Negative once it has, when the worker is taken for dead. */
+  leaseLeft: number;
+  /** How many messages it holds. */
+  active: number;
+}
+
+/**
+ * KEYS: leases, active. Returns each holder with the time left of its lease and its count.
+ * A lease that has been given notice has ended, although its score lies ahead.
+ */
+const HOLDERS = `${CLOCK}
+local leases, holders = redis.call('ZRANGE', KEYS[1], 0, -1, 'WITHSCORES'), {}
+for i = 1, #leases, 2 do
+  local ends = tonumber(leases[i + 1])
+  local left = (ends == 0 or ends % 1 > 0) and -1 or ends - now
+  holders[#holders + 1] = { leases[i], left, tonumber(redis.call('HGET', KEYS[2], leases[i])) or 0 }
+end
+return holders`;
+
+/** Sorted by id, since the order of the leases changes with every renewal. */
+export async function readHolders(send: Send, keys: QueueKeys): Promise<Holder[]> {
+  const leases = await send(['EVAL', HOLDERS, 2, keys.leases, keys.active]);
+  const holders = await Promise.all(
+    (leases as [Buffer, number, number][]).map(async ([name, leaseLeft, active]) => {
+      const id = name.toString();
+      const fields = await send(['HMGET', keys.held(id), 'info', 'completed', 'failed']);
+      const [info, completed, failed] = (fields as (Buffer | null)[]).map((field) =>
+        field?.toString(),
+      );
+      if (info === undefined) return []; // It has just left.
+      const totals = { completed: Number(completed ?? 0), failed: Number(failed ?? 0) };
+      return { id, ...(JSON.parse(info) as HolderInfo), ...totals, leaseLeft, active };
+    }),
+  );
+  return holders.flat().sort((a, b) => (a.id < b.id ? -1 : 1));
+}
+
+/** The messages of all holders as one sequence. */
+export async function readActive(send: Send, keys: QueueKeys, range: Range): Promise<Preview[]> {
+  const page: Preview[] = [];
+  let { offset } = range;
+  for (const { id, active } of await readHolders(send, keys)) {
+    if (offset < active) {
+      const limit = range.limit - page.length;
+      const some = await readHeld(send, keys, id, { ...range, offset, limit });
+      page.push(...some);
+      const size = page.reduce((sum, message) => sum + message.size, 0);
+      const cutShort = some.length > 0 && offset + some.length < active;
+      if (page.length === range.limit || size >= PAGE_BYTES || cutShort) break;
+    }
+    offset = Math.max(0, offset - active);
+  }
+  return page;
 }
