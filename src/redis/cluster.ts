@@ -19,12 +19,19 @@ export class Cluster implements Topology {
   private owners: (Master | undefined)[] = [];
   /** Every node that could be asked for the map, replicas and seeds included. */
   private nodes: Address[] = [];
+  /** Numbers the requests for the map. */
   private turn = 0;
+  private appliedTurn = 0;
   private doubted = false;
   private timer: NodeJS.Timeout | undefined;
   private closed = false;
 
-  private constructor(private readonly context: TopologyContext) {}
+  /** Hidden from `inspect`, since it holds the password. */
+  readonly #context: TopologyContext;
+
+  private constructor(context: TopologyContext) {
+    this.#context = context;
+  }
 
   static async open(context: TopologyContext, seed: Address, first: Connection): Promise<Cluster> {
     context.dialer.clusterName = seed.host;
@@ -72,13 +79,14 @@ export class Cluster implements Topology {
     const name = formatAddress(address);
     let master = this.known.get(name);
     if (master) return master;
-    const { dialer, events, settings } = this.context;
+    const { dialer, events, settings } = this.#context;
     const dial = async (): Promise<Connection> => (await dialer.dial(address)).connection;
     const onDown: typeof events.onDown = (outage) => {
       this.doubt();
       events.onDown(outage);
     };
     master = new Master(name, dial, { ...events, onDown }, settings);
+    if (this.closed) master.close('the client was closed');
     this.known.set(name, master);
     this.hosts.set(master, address.host);
     return master;
@@ -95,15 +103,20 @@ export class Cluster implements Topology {
     if (this.closed || !troubled) return;
     this.doubted = false;
     this.timer = setTimeout(() => this.refresh(), REFRESH_INTERVAL);
-    this.ask(this.nodes[this.turn++ % this.nodes.length]).catch(() => {
+    this.ask(++this.turn).catch(() => {
       if (!this.closed) this.doubt();
     });
   }
 
-  private async ask(address: Address): Promise<void> {
-    const { connection } = await this.context.dialer.dial(address);
+  private async ask(turn: number): Promise<void> {
+    const address = this.nodes[turn % this.nodes.length];
+    const { connection } = await this.#context.dialer.dial(address);
     try {
-      this.apply(await connection.call(['CLUSTER', 'SLOTS']), address);
+      const reply = await connection.call(['CLUSTER', 'SLOTS']);
+      // A node that was frozen answers late, with the map as it was when it froze.
+      if (turn < this.appliedTurn) return;
+      this.appliedTurn = turn;
+      this.apply(reply, address);
     } finally {
       connection.destroy('it has answered');
     }
@@ -122,7 +135,7 @@ export class Cluster implements Topology {
     }
     // A node that has just been reset knows no slots, which says nothing about the others.
     if (nodes.size === 0 && this.nodes.length > 0) return;
-    for (const seed of this.context.settings.addresses) nodes.set(formatAddress(seed), seed);
+    for (const seed of this.#context.settings.addresses) nodes.set(formatAddress(seed), seed);
     this.nodes = [...nodes.values()];
     this.owners = owners;
 
@@ -130,14 +143,13 @@ export class Cluster implements Topology {
     for (const [name, master] of this.known) {
       if (owning.has(master)) continue;
       this.known.delete(name);
-      master.close('it no longer owns a slot');
-      if (master.error) this.context.events.onUp(name);
+      master.dismiss('it no longer owns a slot');
     }
-    this.context.events.onChange();
+    this.#context.events.onChange();
   }
 }
 
-/** A node leaves the host out, or gives "?", to mean the one by which it was reached. */
+/** No host means the one by which the node was reached, which is also the best guess for "?". */
 function addressOf(host: string | undefined, port: number, reachedBy: string): Address {
   return { host: host && host !== '?' ? host : reachedBy, port };
 }

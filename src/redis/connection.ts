@@ -6,6 +6,7 @@ import { Fifo } from '../fifo';
 import { recycleBuffer, takeBuffer } from './buffers';
 import { type Argument, Command } from './command';
 import { type Flushable, flushSoon } from './flush';
+import { afterPatience } from './patience';
 import { Refusal } from './refusal';
 
 /** How far an exchange had come when its connection died. */
@@ -36,6 +37,8 @@ export class Connection implements WireListener, Flushable {
   flushDue = false;
   /** Why the connection died. */
   error: HiqueueError | undefined;
+  /** So much is unanswered that calls should wait for `onRoom`. */
+  full = false;
   /** Whether to ping the server while nothing else is sent. */
   heartbeat = false;
   onDeath: ((error: HiqueueError) => void) | undefined;
@@ -44,10 +47,11 @@ export class Connection implements WireListener, Flushable {
   /** Sees each reply first, and returns true if it was a message that nobody asked for. */
   onPush: ((replies: Replies, at: number) => boolean) | undefined;
 
-  private readonly wire: Wire;
+  /** These two are hidden from `inspect`, since they hold the TLS key and have held the password. */
+  readonly #wire: Wire;
+  #gathered = takeBuffer(2 * GATHER_BYTES);
   private readonly pending = new Fifo<Exchange>();
   private pendingBytes = 0;
-  private gathered = takeBuffer(2 * GATHER_BYTES);
   private gatheredBytes = 0;
   private gatheredCount = 0;
   private opened = false;
@@ -64,7 +68,7 @@ export class Connection implements WireListener, Flushable {
     readonly address: string,
     private readonly replyTimeout: number,
   ) {
-    this.wire = engine.open(target, this);
+    this.#wire = engine.open(target, this);
     this.tick = Math.max(10, replyTimeout / TICKS_PER_TIMEOUT);
     this.watchdog = setInterval(() => this.watch(), this.tick).unref();
   }
@@ -73,25 +77,22 @@ export class Connection implements WireListener, Flushable {
     return this.pending.length > this.gatheredCount;
   }
 
-  get full(): boolean {
-    return this.pendingBytes >= WINDOW_BYTES;
-  }
-
   /** Only on a living connection, and only small commands until it has opened. */
   send(exchange: Exchange): void {
     const { bytes, start, end } = exchange.command;
     const size = end - start;
     if (this.pending.length === 0) this.silence = 0;
-    this.pendingBytes += size;
+    if ((this.pendingBytes += size) >= WINDOW_BYTES) this.full = true;
     if (size >= GATHER_BYTES) {
       this.flush();
       this.pending.push(exchange);
-      this.wire.write(bytes, start, end);
+      this.#wire.write(bytes, start, end);
       return;
     }
     this.pending.push(exchange);
     this.gatheredCount++;
-    const { gathered, gatheredBytes } = this;
+    const gathered = this.#gathered;
+    const { gatheredBytes } = this;
     if (size > 128) bytes.copy(gathered, gatheredBytes, start, end);
     else for (let i = 0; i < size; i++) gathered[gatheredBytes + i] = bytes[start + i];
     this.gatheredBytes += size;
@@ -114,8 +115,8 @@ export class Connection implements WireListener, Flushable {
 
   flush(): void {
     if (this.gatheredBytes === 0 || !this.opened || this.error) return;
-    if (!this.wire.write(this.gathered, 0, this.gatheredBytes)) {
-      this.gathered = takeBuffer(2 * GATHER_BYTES);
+    if (!this.#wire.write(this.#gathered, 0, this.gatheredBytes)) {
+      this.#gathered = takeBuffer(2 * GATHER_BYTES);
     }
     this.gatheredBytes = this.gatheredCount = 0;
   }
@@ -124,13 +125,13 @@ export class Connection implements WireListener, Flushable {
   retire(reason: string, patience: number): void {
     this.retiring = true;
     if (this.pending.length === 0) this.destroy(reason);
-    else setTimeout(() => this.destroy(reason), patience).unref();
+    else afterPatience(patience, () => this.destroy(reason));
   }
 
   /** Asks the server to close. Once it has, nothing that was sent here can still run. */
   hangUp(): void {
     this.flush();
-    this.wire.end();
+    this.#wire.end();
   }
 
   destroy(reason: string): void {
@@ -143,18 +144,20 @@ export class Connection implements WireListener, Flushable {
   }
 
   onReplies(replies: Replies): void {
-    const wasFull = this.full;
-    for (let at = 0; at < replies.end && !this.error; at = replies.after(at)) {
-      if (this.onPush?.(replies, at)) continue;
-      const exchange = this.busy ? this.pending.shift() : undefined;
-      if (exchange === undefined) return this.onUnasked(replies, at);
-      this.pendingBytes -= exchange.command.size;
-      if (exchange.onReply(replies, at)) continue;
-      this.pending.unshift(exchange);
-      return this.onClose({ reason: '', midReply: true, malformed: true });
+    try {
+      this.answer(replies);
+    } catch (error) {
+      // The rest of the batch is gone, so later replies would meet the wrong commands.
+      this.destroy('handling a reply threw an error');
+      throw error;
     }
-    if (this.retiring && this.pending.length === 0) this.destroy('the connection was retired');
-    else if (wasFull && !this.full) this.onRoom?.();
+    if (this.retiring && this.pending.length === 0) {
+      this.destroy('the connection was retired');
+    } else if (this.full && this.pendingBytes < WINDOW_BYTES) {
+      // Not sooner, or whoever was just answered would take all the room again.
+      this.full = false;
+      this.onRoom?.();
+    }
   }
 
   onClose({ reason, midReply, malformed }: Closure): void {
@@ -165,6 +168,18 @@ export class Connection implements WireListener, Flushable {
     this.die(error, midReply || malformed);
   }
 
+  private answer(replies: Replies): void {
+    for (let at = 0; at < replies.end && !this.error; at = replies.after(at)) {
+      if (this.onPush?.(replies, at)) continue;
+      const exchange = this.busy ? this.pending.shift() : undefined;
+      if (exchange === undefined) return this.onUnasked(replies, at);
+      this.pendingBytes -= exchange.command.size;
+      if (exchange.onReply(replies, at)) continue;
+      this.pending.unshift(exchange);
+      return this.onClose({ reason: '', midReply: true, malformed: true });
+    }
+  }
+
   private onUnasked(replies: Replies, at: number): void {
     if (replies.tag(at) === Tag.Error) this.destroy(replies.text(at));
     else this.onClose({ reason: '', midReply: false, malformed: true });
@@ -173,9 +188,9 @@ export class Connection implements WireListener, Flushable {
   private die(error: HiqueueError, midReply: boolean): void {
     if (this.error) return;
     this.error = error;
-    this.wire.destroy();
+    this.#wire.destroy();
     clearInterval(this.watchdog);
-    recycleBuffer(this.gathered);
+    recycleBuffer(this.#gathered);
     const lost = this.pending.drain();
     const sent = lost.length - this.gatheredCount;
     this.gatheredCount = 0;
@@ -188,7 +203,7 @@ export class Connection implements WireListener, Flushable {
   }
 
   private watch(): void {
-    const received = this.wire.received;
+    const received = this.#wire.received;
     this.silence = received === this.lastReceived ? this.silence + this.tick : 0;
     this.lastReceived = received;
     const oldest = this.pending.first;

@@ -29,6 +29,13 @@ export function fieldOf(reply: Reply, name: string): string | undefined {
   return index < 0 ? undefined : reply[index + 1]?.toString();
 }
 
+/** A replica can neither store nor pop, and its address may lead to a master on another try. */
+export function onlyMaster({ connection, isMaster }: Dialed): Connection {
+  if (isMaster) return connection;
+  connection.destroy('it is a replica, and a queue needs the master');
+  throw connection.error!;
+}
+
 /** The server's own words are left out, since an error reply can quote the command. */
 function authError(refusal: Refusal, address: string): HiqueueError {
   if (/^(ERR max number of clients|DENIED)/.test(refusal.reply)) return refusal;
@@ -81,6 +88,7 @@ export class Dialer {
   /** Cluster nodes announce bare addresses, while their certificates may carry this name. */
   clusterName: string | undefined;
   private readonly living = new Set<Connection>();
+  private sweepAt = 0;
   private readonly attempts = new Set<(error: HiqueueError) => void>();
   private closed = false;
 
@@ -172,7 +180,7 @@ export class Dialer {
   private open(address: Address, numeric: string, login: Login): Connection {
     const target = { address: numeric, port: address.port, tls: this.tlsFor(address, login) };
     const { replyTimeout } = this.settings;
-    for (const connection of this.living) if (connection.error) this.living.delete(connection);
+    this.forgetDead();
     try {
       const connection = new Connection(this.engine, target, formatAddress(address), replyTimeout);
       this.living.add(connection);
@@ -180,6 +188,13 @@ export class Dialer {
     } catch (cause) {
       throw invalid(`The tls options cannot be used: ${describeError(cause)}.`);
     }
+  }
+
+  /** Only each time their number has doubled, so that opening many takes linear time. */
+  private forgetDead(): void {
+    if (this.living.size < this.sweepAt) return;
+    for (const connection of this.living) if (connection.error) this.living.delete(connection);
+    this.sweepAt = 2 * this.living.size;
   }
 
   /** The socket is given a numeric address, so the name to check has to be spelt out. */

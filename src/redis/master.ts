@@ -1,5 +1,5 @@
 /** One master: the link that all its queues share, and its pool of blocking connections. */
-import type { HiqueueError } from '../errors';
+import { hasCode, type HiqueueError } from '../errors';
 import type { Connection } from './connection';
 import { Link } from './link';
 import { Pool } from './pool';
@@ -15,6 +15,7 @@ export interface Outage {
 export interface MasterEvents {
   onDown(outage: Outage): void;
   onUp(address: string): void;
+  onWarning(error: HiqueueError): void;
   /** Calls that were held may be able to go now. */
   onChange(): void;
 }
@@ -24,6 +25,8 @@ export class Master {
   readonly pool: Pool;
   /** Set from a failure until the server answers again. */
   error: HiqueueError | undefined;
+  private warned = false;
+  private dismissed = false;
   private closed = false;
 
   constructor(
@@ -35,6 +38,9 @@ export class Master {
   ) {
     const onUp = (connection: Connection): void => {
       connection.onRoom = () => events.onChange();
+      if (connection.address !== this.address) {
+        this.pool.clear(`the master is now ${connection.address}`, connection.address);
+      }
       this.address = connection.address;
       this.markUp();
       events.onChange();
@@ -49,6 +55,22 @@ export class Master {
     this.pool.distrust();
   }
 
+  /**
+   * For a Cluster node that seems to own no slot. If it is alive it is left to end its blocked pops
+   * itself, since closing one could lose a message, and the map that condemned it may be stale.
+   */
+  dismiss(reason: string): void {
+    this.dismissed = true;
+    const shared = this.link.connection;
+    shared?.call(['PING']).catch((error: unknown) => {
+      if (hasCode(error, 'UNREACHABLE')) this.pool.clear(reason);
+    });
+    this.link.close(reason);
+    if (shared) this.pool.distrust();
+    else this.pool.clear(reason);
+    this.markUp();
+  }
+
   close(reason: string): void {
     this.closed = true;
     this.link.close(reason);
@@ -59,13 +81,19 @@ export class Master {
     const first = this.error === undefined;
     this.error = error;
     this.pool.distrust();
-    if (!first || this.closed) return;
-    this.events.onDown({ address: this.address, error, waiting: this.pool.waiting });
+    if (this.closed) return;
+    if (first) this.events.onDown({ address: this.address, error, waiting: this.pool.waiting });
+    // Waiting does not cure these, and a get that waits would never hear of them.
+    if (!this.warned && hasCode(error, 'AUTH', 'DENIED', 'INVALID_ARGUMENT')) {
+      this.warned = true;
+      this.events.onWarning(error);
+    }
   }
 
   private markUp(): void {
     if (this.error === undefined) return;
     this.error = undefined;
+    this.warned = false;
     this.events.onUp(this.address);
   }
 
@@ -76,6 +104,7 @@ export class Master {
     const settle = (): void => {
       if (shared === this.link.connection) this.markUp();
     };
-    shared?.call(['PING']).then(settle, settle);
+    if (this.dismissed) queueMicrotask(settle);
+    else shared?.call(['PING']).then(settle, settle);
   }
 }

@@ -6,7 +6,7 @@ import type { Engine } from '../engine/wire';
 import { closedError, hasCode, HiqueueError } from '../errors';
 import { Cluster } from './cluster';
 import type { Connection } from './connection';
-import { Dialer } from './dialer';
+import { Dialer, onlyMaster } from './dialer';
 import { checkDurability } from './durability';
 import type { Outage } from './master';
 import { openSentinel } from './sentinel';
@@ -30,7 +30,8 @@ async function discover(context: TopologyContext): Promise<Topology> {
   const { dialer, settings } = context;
   if (settings.sentinel) return openSentinel(context, settings.sentinel);
   return firstToAnswer(settings.addresses, async (address) => {
-    const { connection, mode } = await dialer.dial(address);
+    const dialed = await dialer.dial(address);
+    const { connection, mode } = dialed;
     if (mode === 'cluster') return Cluster.open(context, address, connection);
     if (mode === 'sentinel') {
       throw invalid(
@@ -38,8 +39,8 @@ async function discover(context: TopologyContext): Promise<Topology> {
       );
     }
     if (settings.addresses.length > 1) throw invalid('Several hosts need a Cluster or Sentinel.');
-    const dial = async (): Promise<Connection> => (await dialer.dial(address)).connection;
-    return new Single('standalone', connection, dial, context);
+    const dial = async (): Promise<Connection> => onlyMaster(await dialer.dial(address));
+    return new Single('standalone', onlyMaster(dialed), dial, context);
   });
 }
 
@@ -54,36 +55,50 @@ export class Network {
   closing = false;
   /** Nothing more is sent. */
   closed = false;
-  private readonly dialer: Dialer;
+  /** Hidden even from an `inspect` that ignores the custom one, since they hold the password. */
+  readonly #settings: Settings;
+  readonly #dialer: Dialer;
   private readonly stalled = new Set<Stalled>();
   private ticker: NodeJS.Timeout | undefined;
 
   private constructor(
     engine: Engine,
-    readonly settings: Settings,
+    settings: Settings,
     readonly events: NetworkEvents,
   ) {
-    this.dialer = new Dialer(engine, settings);
+    this.#settings = settings;
+    this.#dialer = new Dialer(engine, settings);
   }
 
   static async open(engine: Engine, settings: Settings, events: NetworkEvents): Promise<Network> {
     const network = new Network(engine, settings, events);
     const masterEvents = { ...events, onChange: (): void => network.pumpAll() };
     try {
-      network.topology = await discover({ dialer: network.dialer, events: masterEvents, settings });
+      network.topology = await discover({
+        dialer: network.#dialer,
+        events: masterEvents,
+        settings,
+      });
       await checkDurability(network.topology.masterFor(0), settings);
       return network;
     } catch (error) {
       network.destroy();
-      if (!hasCode(error, 'UNREACHABLE', 'REFUSED')) throw error;
+      if (!hasCode(error, 'UNREACHABLE', 'REFUSED', 'NOT_SENT')) throw error;
+      const tls = settings.login.tls
+        ? 'The port must speak TLS, and a private authority goes in tls.ca.'
+        : 'A server that needs TLS takes rediss://.';
       throw new HiqueueError(
         'UNREACHABLE',
-        `Could not connect. ${error.message} Check that the server is running and the URL is right.`,
+        `Could not connect. ${error.message} Check that the server is running and the URL is right. ${tls}`,
       );
     }
   }
 
-  /** Every queue and worker leads here, and none of them may show the password when it is logged. */
+  get settings(): Settings {
+    return this.#settings;
+  }
+
+  /** Every queue and worker leads here, and logging one should not print all of this. */
   [inspect.custom](): string {
     return '[Network]';
   }
@@ -100,6 +115,11 @@ export class Network {
       this.clock += TICK;
       this.pumpAll();
     }, TICK);
+  }
+
+  /** Routes are pumped in order, so one that has sent goes behind those that have not. */
+  hadTurn(route: Stalled): void {
+    if (this.stalled.size > 1 && this.stalled.delete(route)) this.stalled.add(route);
   }
 
   unstall(route: Stalled): void {
@@ -123,7 +143,7 @@ export class Network {
   destroy(): void {
     this.closing = this.closed = true;
     this.topology?.close();
-    this.dialer.close();
+    this.#dialer.close();
     this.pumpAll();
   }
 

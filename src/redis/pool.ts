@@ -1,6 +1,7 @@
 /** Connections for commands that block, each lent to one user at a time. */
 import type { HiqueueError } from '../errors';
 import type { Connection } from './connection';
+import { afterPatience } from './patience';
 import type { Settings } from './settings';
 
 export interface Borrower {
@@ -63,16 +64,22 @@ export class Pool {
     for (const { connection } of this.idle.splice(0)) connection.destroy('it is out of date');
   }
 
-  /** Also ends the waits on lent connections, which is safe once their server takes no puts. */
-  clear(reason: string): void {
+  /**
+   * Also ends the waits on lent connections, which is safe once their server takes no puts. Those
+   * to the address `spared` carry on.
+   */
+  clear(reason: string, spared?: string): void {
     this.distrust();
-    for (const connection of this.lent.keys()) connection.destroy(reason);
+    for (const each of this.lent.keys()) if (each.address !== spared) each.destroy(reason);
   }
 
   private async check(connection: Connection): Promise<void> {
-    const timer = setTimeout(() => connection.destroy('it failed a health check'), CHECK_PATIENCE);
+    let answered = false;
+    afterPatience(CHECK_PATIENCE, () => {
+      if (!answered) connection.destroy('it failed a health check');
+    });
     await connection.call(['PING']).catch(() => {}); // Even a refusal shows that it is alive.
-    clearTimeout(timer);
+    answered = true;
     // The others have been idle for longer.
     if (connection.error) this.distrust();
   }

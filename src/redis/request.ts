@@ -3,6 +3,7 @@ import { type Replies, type Reply, Tag } from '../engine/replies';
 import type { HiqueueError } from '../errors';
 import type { Command } from './command';
 import type { Connection, Exchange, Progress } from './connection';
+import type { Master } from './master';
 
 export const enum Effect {
   /** Changes nothing. */
@@ -21,10 +22,12 @@ export interface Carrier {
 /** Exactly one of `succeed` and `fail` is called. */
 export abstract class Request implements Exchange {
   readonly blocksFor = 0;
-  /** These three belong to the route. */
+  /** These four belong to the route. */
   carrier!: Carrier;
   heldSince = -1;
   mayHaveRun = false;
+  /** Where an ASK has sent it, for one try. */
+  asked: Master | undefined = undefined;
 
   constructor(
     readonly command: Command,

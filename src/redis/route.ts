@@ -16,6 +16,9 @@ import { Refusal } from './refusal';
 import { Call, type Carrier, Effect, type Request } from './request';
 import { slotOf } from './slot';
 
+/** About what a held request takes up besides its bytes, so that `holdBytes` limits short ones too. */
+const REQUEST_OVERHEAD = 1024;
+
 export class Route implements Carrier, Stalled {
   readonly slot: number;
   /** Kept from the garbage collector for as long as this route has work. */
@@ -27,8 +30,6 @@ export class Route implements Carrier, Stalled {
   private inFlight = 0;
   private connection: Connection | undefined;
   private sentTo!: Master;
-  /** Where the next request goes while its key is being migrated. */
-  private asked: Master | undefined;
   /** One request at a time, until one shows that the master takes them. */
   private wary = false;
   private refusals = 0;
@@ -95,11 +96,12 @@ export class Route implements Carrier, Stalled {
   pump(): void {
     const { network, held } = this;
     for (let request = held.shift(); request; request = held.shift()) {
-      network.heldBytes -= request.command.size;
+      network.heldBytes -= request.command.size + REQUEST_OVERHEAD;
       if (network.closed) this.giveUp(request, 'the client was closed');
       else if (!request.wanted()) this.giveUp(request, 'it was no longer wanted');
       else if (this.overdue(request)) this.giveUp(request, this.overdueReason());
-      else if (!this.dispatch(request)) return held.unshift(this.hold(request));
+      else if (this.dispatch(request)) network.hadTurn(this);
+      else return held.unshift(this.hold(request));
     }
     network.unstall(this);
   }
@@ -123,6 +125,8 @@ export class Route implements Carrier, Stalled {
   onLost(request: Request, cause: HiqueueError, progress: Progress): void {
     this.inFlight--;
     this.cause = cause;
+    this.wary = true;
+    request.asked = undefined;
     if (progress !== 'unsent') request.mayHaveRun = true;
     const final = request.effect === Effect.Once || cause.code === 'PROTOCOL';
     if (progress === 'unsent' || !final) {
@@ -141,17 +145,17 @@ export class Route implements Carrier, Stalled {
     const { network } = this;
     if (this.pauses > 0 || network.clock < this.retryAt || network.closed) return false;
     if (this.refused.length > 0) return false;
-    const master = this.asked ?? this.master;
+    const master = request.asked ?? this.master;
     const connection = master.link.connection;
     if (connection === undefined) {
       this.wary = true;
       this.cause = master.error ?? this.cause;
-      if (!network.topology.knows(master)) this.asked = undefined;
+      if (!network.topology.knows(master)) request.asked = undefined;
       return false;
     }
     if (connection.full) return false;
     if (this.inFlight > 0 && (this.wary || connection !== this.connection)) return false;
-    if (this.asked) connection.call(['ASKING']).catch(() => {}); // The request fails with it.
+    if (request.asked) connection.call(['ASKING']).catch(() => {}); // The request fails with it.
     this.connection = connection;
     this.sentTo = master;
     this.inFlight++;
@@ -163,7 +167,7 @@ export class Route implements Carrier, Stalled {
   private hold(request: Request): Request {
     const { network } = this;
     if (request.heldSince < 0) request.heldSince = network.clock;
-    network.heldBytes += request.command.size;
+    network.heldBytes += request.command.size + REQUEST_OVERHEAD;
     network.stall(this);
     return request;
   }
@@ -179,9 +183,10 @@ export class Route implements Carrier, Stalled {
 
   private retryLater(request: Request, refusal: Refusal): void {
     this.cause = refusal;
+    request.asked = undefined;
     if (this.refused.push(request) > 1) return;
     const named = this.network.topology.learn(refusal, this.sentTo);
-    this.asked = refusal.cure === 'ask' ? named : undefined;
+    if (refusal.cure === 'ask') request.asked = named;
     this.noteRefusal(named !== undefined);
   }
 
@@ -205,8 +210,8 @@ export class Route implements Carrier, Stalled {
       if (earlier.effect === Effect.Read) this.refused.push(earlier);
       else this.giveUp(earlier, 'Redis refused it but took a later call, so its place is gone');
     }
-    this.wary = this.asked !== undefined || this.refused.length > 0;
-    this.asked = this.cause = undefined;
+    this.wary = request.asked !== undefined || this.refused.length > 0;
+    this.cause = undefined;
     this.refusals = 0;
   }
 

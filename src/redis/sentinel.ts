@@ -1,13 +1,16 @@
 /** Asks the Sentinels where the master is, and follows it when they announce a switch. */
 import { invalid } from '../arguments';
 import { Tag } from '../engine/replies';
-import { HiqueueError } from '../errors';
+import { hasCode, HiqueueError } from '../errors';
 import type { Connection } from './connection';
-import { fieldOf } from './dialer';
+import { type Dialed, fieldOf, onlyMaster } from './dialer';
 import { Link } from './link';
 import type { Settings } from './settings';
 import { firstToAnswer, Single, type Topology, type TopologyContext } from './topology';
 import { type Address, formatAddress } from './url';
+
+/** For this long an announcement outranks what Sentinels answer, as some may not have heard yet. */
+const NEWS_LIFETIME = 5000;
 
 class Sentinels {
   /** The one that answered last is first. */
@@ -23,7 +26,7 @@ class Sentinels {
   /** A connection to any Sentinel that knows the master, and what it says of it. */
   ask(): Promise<{ connection: Connection; master: Address }> {
     return firstToAnswer(this.addresses, async (address) => {
-      const { connection, mode } = await this.context.dialer.dial(address, this.config.login);
+      const { connection, mode } = await this.dial(address);
       try {
         if (mode !== 'sentinel') throw invalid(`${connection.address} is not a Sentinel.`);
         const master = await this.masterAccordingTo(connection);
@@ -40,6 +43,15 @@ class Sentinels {
     const { connection, master } = await this.ask();
     connection.destroy('it has answered');
     return master;
+  }
+
+  private dial(address: Address): Promise<Dialed> {
+    return this.context.dialer.dial(address, this.config.login).catch((error: unknown) => {
+      if (!hasCode(error, 'AUTH')) throw error;
+      const where = `The Sentinel at ${formatAddress(address)}`;
+      const remedy = "Its user and password go in the sentinel option; the URL's are the master's.";
+      throw new HiqueueError('AUTH', `${where} did not accept the login. ${remedy}`);
+    });
   }
 
   private async masterAccordingTo(connection: Connection): Promise<Address> {
@@ -69,21 +81,33 @@ export async function openSentinel(
 ): Promise<Topology> {
   const sentinels = new Sentinels(context, config);
 
+  let named = await sentinels.locate();
+  let switchedAt = -Infinity;
+
   const dial = async (): Promise<Connection> => {
-    const { connection, isMaster } = await context.dialer.dial(await sentinels.locate());
-    if (isMaster) return connection;
-    connection.destroy('it is a replica, though Sentinel names it as the master');
-    throw connection.error!;
+    const before = switchedAt;
+    // Pooled connections go where the shared one is, and need no Sentinel for that.
+    const known = topology.master.link.connection || performance.now() < before + NEWS_LIFETIME;
+    const address = known ? named : await sentinels.locate();
+    const connection = onlyMaster(await context.dialer.dial(address));
+    if (switchedAt === before) named = address;
+    if (connection.address === formatAddress(named)) return connection;
+    connection.destroy('Sentinel moved the master meanwhile');
+    return dial();
   };
 
   // The old master may be frozen, or still taking writes that it will throw away.
   const follow = (address: Address): void => {
     const { master } = topology;
-    if (formatAddress(address) === master.address || !master.link.connection) return;
-    const reason = `Sentinel has moved the master to ${formatAddress(address)}`;
+    const next = formatAddress(address);
+    if (next === formatAddress(named) && next === master.address) return;
+    named = address;
+    switchedAt = performance.now();
+    if (next === master.address) return;
+    const reason = `Sentinel has moved the master to ${next}`;
     master.markDown(new HiqueueError('UNREACHABLE', `${reason}.`));
     master.reconnect(reason);
-    master.pool.clear(reason);
+    master.pool.clear(reason, next);
   };
   const recheck = (): void => {
     sentinels.locate().then(follow, () => {}); // The watcher asks again when it reconnects.
@@ -108,7 +132,8 @@ export async function openSentinel(
     },
     context.settings.maxBackoff,
   );
-  const topology = new Single('sentinel', await dial(), dial, context, () =>
+  const first = onlyMaster(await context.dialer.dial(named));
+  const topology: Single = new Single('sentinel', first, dial, context, () =>
     watcher.close('closed'),
   );
   watcher.start();

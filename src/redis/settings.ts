@@ -78,13 +78,25 @@ export interface Settings {
   durability?: { replicas: number; aof: boolean; timeout: number };
 }
 
+/** A string in the wrong place is never shown, since it could be a secret. */
+function checkTls(tls: TlsOptions): void {
+  if (typeof tls === 'string') throw invalid('tls must be true, false or an object.');
+  checkOptions('tls', tls, TLS_OPTIONS);
+  for (const name of ['ca', 'cert', 'key'] as const) {
+    // Node ignores an authority that it cannot read.
+    if ([tls[name]].flat().some((pem) => typeof pem === 'string' && pem && !/-BEGIN /.test(pem))) {
+      throw invalid(`tls.${name} must be the PEM text itself. Use readFileSync for a file.`);
+    }
+  }
+}
+
 function resolveLogin(given: Credentials, secure: boolean, database: number): Login {
   const { username, password, tls = secure } = given;
   for (const [name, value] of Object.entries({ username, password })) {
     if (value !== undefined && typeof value !== 'string')
       throw invalid(`${name} must be a string.`);
   }
-  if (typeof tls !== 'boolean') checkOptions('tls', tls, TLS_OPTIONS);
+  if (typeof tls !== 'boolean') checkTls(tls);
   if (secure && tls === false) throw invalid('The URL asks for TLS, but the tls option is false.');
   return { username, password, database, tls: tls === true ? {} : tls || undefined };
 }
@@ -125,6 +137,7 @@ export function resolveSettings(url: string | undefined, options: ConnectOptions
     throw wrong('name', 'printable ASCII with no spaces', name);
   }
   checkInteger('database', database, 0, 2 ** 31 - 1);
+  if (typeof sentinel === 'string') throw invalid('sentinel must be an object.');
   checkOptions('sentinel', sentinel, ['username', 'password', 'tls']);
   if (options.sentinel && !parsed.master) {
     throw invalid('The sentinel option needs a URL such as redis+sentinel://host:26379/name.');
