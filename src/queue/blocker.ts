@@ -172,7 +172,7 @@ export class Blocker implements Borrower, Exchange {
     const probe = (): void => {
       const call = new Call(Command.of(['LLEN', this.keys[0]]), Effect.Read);
       call.wanted = () => this.waiting > 0;
-      this.route.send(call);
+      this.route.sendFirst(call);
       call.promise.then(
         (length) => this.finish(length !== 0),
         (error: unknown) => this.finish(!hasCode(error, 'NOT_SENT')),

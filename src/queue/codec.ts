@@ -15,6 +15,8 @@ export type CodecOption<T> = 'bytes' | 'text' | 'json' | Codec<T>;
 /** A codec whose `encode` checks its result, and which can read straight from a reply. */
 export interface Format<T> extends Codec<T> {
   read(replies: Replies, at: number): T;
+  /** `encode` is the user's, and may write its next result over its last. */
+  readonly custom?: true;
 }
 
 function checkPayload(name: string, value: unknown): Uint8Array | string {
@@ -80,6 +82,7 @@ export function resolveFormat<T>(codec: CodecOption<T> = 'bytes'): Format<T> {
     encode: (value) => checkPayload("The result of a codec's encode", codec.encode(value)),
     decode: (bytes) => codec.decode(bytes),
     read: (replies, at) => codec.decode(replies.buffer(at)),
+    custom: true,
   };
 }
 

@@ -5,10 +5,10 @@
 import { Limit, type Replies } from '../engine/replies';
 import { closedError, type HiqueueError } from '../errors';
 import { Command, type Prefix } from '../redis/command';
-import type { Route } from '../redis/route';
 import { popFirst, type Source } from '../store/lists';
 import { Blocker, type BlockerOwner } from './blocker';
 import { getChannel, report } from './diagnostics';
+import type { Gate } from './gate';
 import { Pop, type PopOwner } from './pop';
 import { putBack } from './put-back';
 import type { Taker } from './taker';
@@ -16,8 +16,8 @@ import { Takers } from './takers';
 
 /** Keeps each reply, and the time that Redis spends on it, small. */
 const MAX_POP = 10_000;
-/** The longest that other calls are held for a blocked pop that nobody waits on any more. */
-const CANCEL_PATIENCE = 1000;
+/** The longest that an abandoned pop holds other calls. Its connection may be the only dead one. */
+const MAX_HOLD = 1000;
 
 const NOBODY: readonly Taker[] = [];
 
@@ -31,13 +31,16 @@ export class Consumer implements PopOwner, BlockerOwner {
   private dry = false;
   /** Takers have been added that must not be popped for until `seal`. */
   private open = false;
-  private cancelling: NodeJS.Timeout | undefined;
+  /** Set while the gate is shut for abandoned pops. */
+  private hold: NodeJS.Timeout | undefined;
+  /** The part of `asked` that the hold is for. What those pops bring goes back. */
+  private abandoned = 0;
+  /** The blocked pop has outlasted one hold, and gets no other. */
+  private overdue = false;
 
   constructor(
-    private readonly route: Route,
+    private readonly route: Gate,
     readonly sources: readonly Source[],
-    /** The routes of all calls on the sources. */
-    private readonly routes: readonly Route[],
   ) {
     this.takers = new Takers(sources, () => this.advance());
     const [{ key, side }] = sources;
@@ -49,14 +52,14 @@ export class Consumer implements PopOwner, BlockerOwner {
   }
 
   add(taker: Taker): void {
-    if (this.takers.demand === 0) this.dry = false;
     this.open = true;
     this.takers.add(taker);
   }
 
   /** Every call made before the takers has been sent. */
   seal(): void {
-    this.open = false;
+    if (!this.open) return;
+    this.open = this.dry = false;
     this.advance();
   }
 
@@ -74,14 +77,15 @@ export class Consumer implements PopOwner, BlockerOwner {
 
   onPopped(pop: Pop, replies: Replies, at: number): void {
     const { takers } = this;
-    this.asked -= pop.count;
+    const abandoned = this.retire(pop);
     let got = 0;
     const end = replies.after(at);
     let list = pop.nested ? at + Limit.Entry : at;
     for (let source = 0; list < end && source < this.sources.length; source++) {
       const count = replies.count(list);
       if (pop.started > 0) this.announce(pop.started, source, replies, list + Limit.Entry, count);
-      takers.deliver(replies, list + Limit.Entry, count, source, this.bound());
+      if (abandoned) takers.keep(replies, list + Limit.Entry, count, source);
+      else takers.deliver(replies, list + Limit.Entry, count, source, this.bound());
       got += count;
       list += (count + 1) * Limit.Entry;
     }
@@ -98,7 +102,7 @@ export class Consumer implements PopOwner, BlockerOwner {
 
   onPopFailed(pop: Pop, error: HiqueueError): void {
     const { takers } = this;
-    this.asked -= pop.count;
+    this.retire(pop);
     if (pop.started > 0) {
       report(getChannel, pop.started, { queue: this.sources[0].key, count: 0, bytes: 0, error });
     }
@@ -123,7 +127,8 @@ export class Consumer implements PopOwner, BlockerOwner {
   onMessage(key: string, replies: Replies, at: number, started: number): void {
     const source = this.sources.findIndex((each) => each.key === key);
     if (started > 0) this.announce(started, source, replies, at, 1);
-    this.takers.deliver(replies, at, 1, source);
+    if (this.hold) this.takers.keep(replies, at, 1, source);
+    else this.takers.deliver(replies, at, 1, source);
   }
 
   onBlockFailed(error: HiqueueError, all: boolean): void {
@@ -134,6 +139,7 @@ export class Consumer implements PopOwner, BlockerOwner {
 
   onUnblocked(mayHaveMore: boolean): void {
     if (mayHaveMore) this.dry = false;
+    this.overdue = false;
     this.advance();
   }
 
@@ -144,15 +150,27 @@ export class Consumer implements PopOwner, BlockerOwner {
   /** The taker that a blocked pop is for. */
   private bound(): Taker | undefined {
     const first = this.takers.line.first;
-    return first?.waits && this.blocked ? first : undefined;
+    return first?.waits && this.blocked && !this.hold ? first : undefined;
+  }
+
+  /** Returns whether the pop had been abandoned. */
+  private retire({ count }: Pop): boolean {
+    this.asked -= count;
+    if (this.abandoned === 0) return false;
+    this.abandoned = Math.max(0, this.abandoned - count);
+    return true;
   }
 
   /** Does whatever the takers need next. Called after every change. */
   private advance(): void {
     const { takers, blocked } = this;
-    if (takers.spare && this.asked === 0) this.returnSpare();
-    if (blocked && takers.waiting === 0) this.cancel();
-    else if (this.cancelling) this.stopCancelling();
+    if (this.hold) this.reviewHold(blocked);
+    // Not before the last pop is back, or its messages would return ahead of older ones.
+    if (takers.spare && this.asked === 0 && !this.hold) {
+      takers.serveSpare();
+      this.returnSpare();
+    }
+    if (takers.waiting === 0 && (blocked || this.asked > 0) && !this.hold) this.abandon(blocked);
     if (this.open) return;
     if (this.route.network.closed) {
       for (const taker of takers.line.all()) takers.fail(taker, closedError());
@@ -161,8 +179,9 @@ export class Consumer implements PopOwner, BlockerOwner {
     if (takers.eager.length > 0 && takers.eager[0].done) {
       takers.eager = takers.eager.filter((taker) => !taker.done);
     }
-    const uncovered = takers.demand - this.asked - (this.bound()?.want ?? 0);
-    if (uncovered > 0 && (takers.eager.length > 0 || !(this.dry || blocked))) this.pop(uncovered);
+    const uncovered = takers.demand - this.asked + this.abandoned - (this.bound()?.want ?? 0);
+    const mustLook = takers.eager.length > 0 || this.hold !== undefined;
+    if (uncovered > 0 && (mustLook || !(this.dry || blocked))) this.pop(uncovered);
     else if (takers.waiting > 0 && this.asked === 0) this.block();
   }
 
@@ -191,10 +210,8 @@ export class Consumer implements PopOwner, BlockerOwner {
     for (const blocker of this.blockers) blocker.start();
   }
 
-  /** Not before the last pop is back, or its messages would return ahead of older ones. */
   private returnSpare(): void {
     const { takers } = this;
-    takers.serveSpare();
     const spare = takers.spare ?? [];
     takers.spare = undefined;
     spare.forEach((messages, source) => {
@@ -202,23 +219,37 @@ export class Consumer implements PopOwner, BlockerOwner {
     });
   }
 
-  /**
-   * Until the blocked pop has ended it could swallow a put, so the lists' other calls are held. It
-   * is woken a turn later, since a loop of gets with a timeout will have come back by then.
-   */
-  private cancel(): void {
-    if (this.cancelling) return;
-    this.cancelling = setTimeout(() => this.stopCancelling(), CANCEL_PATIENCE);
-    for (const route of this.routes) route.pause();
+  /** Starts a hold if a pop is at the server for takers that have all ended. */
+  private abandon(blocked: boolean): void {
+    const { route } = this;
+    // Only a pop that has been sent can be waited for.
+    const unwanted = this.takers.demand === 0 && route.isClear() && route.network.heldBytes === 0;
+    if (!(blocked || unwanted) || this.overdue) return;
+    this.abandoned = unwanted ? this.asked : 0;
+    route.shut();
+    this.hold = setTimeout(() => {
+      this.overdue = this.blocked;
+      this.release();
+    }, MAX_HOLD);
+    // A turn later, since a loop of gets with a timeout will have come back by then.
     setImmediate(() => {
-      if (this.waiting === 0) for (const blocker of this.blockers) blocker.wake();
+      if (this.hold) for (const blocker of this.blockers) blocker.wake();
     });
   }
 
-  private stopCancelling(): void {
-    clearTimeout(this.cancelling);
-    this.cancelling = undefined;
-    for (const route of this.routes) route.resume();
+  /** New gets take over the abandoned pops, unless another call has come in between. */
+  private reviewHold(blocked: boolean): void {
+    const { waiting, eager } = this.takers;
+    const next = !this.open && eager.length === 0 && this.route.isClear(1);
+    if ((next && waiting > 0) || (!blocked && this.abandoned === 0)) this.release();
+  }
+
+  private release(): void {
+    if (this.abandoned === 0) this.returnSpare();
+    this.abandoned = 0;
+    clearTimeout(this.hold);
+    this.hold = undefined;
+    this.route.reopen();
   }
 
   private announce(

@@ -1,15 +1,12 @@
 /** The gets of `getFirst` on one list of queues. */
 import { invalid } from '../arguments';
-import { type Flushable, flushSoon } from '../redis/flush';
-import { Route } from '../redis/route';
 import type { Source } from '../store/lists';
 import { Consumer } from './consumer';
+import { Gate } from './gate';
 import type { Lane } from './lane';
 import type { Taker } from './taker';
 
-export class FirstOf implements Flushable {
-  flushDue = false;
-  private readonly route: Route;
+export class FirstOf {
   private readonly consumer: Consumer;
 
   constructor(
@@ -23,23 +20,16 @@ export class FirstOf implements Flushable {
         `On a Cluster, getFirst needs queues in one slot, and ${JSON.stringify(key)} and ${JSON.stringify(stranger.key)} are not. Give them one hash tag, as in "{mail}:urgent" and "{mail}:normal", or use client.work, which takes any queues.`,
       );
     }
-    this.route = new Route(network, key);
-    this.route.owner = this;
-    const routes = [this.route, ...lanes.map((lane) => lane.route)];
-    this.consumer = new Consumer(this.route, sources, routes);
+    const gate = new Gate(network, key);
+    gate.owner = this;
+    gate.spans = lanes.map((lane) => lane.route);
+    this.consumer = new Consumer(gate, sources);
   }
 
   take(taker: Taker): Promise<unknown> {
+    for (const lane of this.lanes) lane.share(this.consumer);
     this.consumer.add(taker);
-    // One that does not wait must not see later puts.
-    if (taker.waits) flushSoon(this, this.route.busy);
-    else this.flush();
     return taker.promise;
-  }
-
-  flush(): void {
-    for (const lane of this.lanes) lane.flush();
-    this.consumer.seal();
   }
 
   close(): void {

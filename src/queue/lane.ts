@@ -9,9 +9,9 @@ import { type Argument, Command, type Prefix } from '../redis/command';
 import { type Flushable, flushSoon } from '../redis/flush';
 import type { Network } from '../redis/network';
 import type { Effect } from '../redis/request';
-import { Route } from '../redis/route';
 import type { Side } from '../store/lists';
 import { Consumer } from './consumer';
+import { Gate } from './gate';
 import { Push } from './push';
 import type { Taker } from './taker';
 
@@ -36,22 +36,22 @@ export class End {
   readonly consumer: Consumer;
 
   constructor(
-    route: Route,
+    route: Gate,
     key: string,
     readonly side: Side,
   ) {
     this.prefix = Command.prefix([`${side}PUSH`, key]);
-    this.consumer = new Consumer(route, [{ key, side }], [route]);
+    this.consumer = new Consumer(route, [{ key, side }]);
   }
 }
 
 export class Lane implements Flushable {
   flushDue = false;
-  readonly route: Route;
+  readonly route: Gate;
   readonly L: End;
   readonly R: End;
-  /** The end that the round's gets take from. */
-  private taking: End | undefined = undefined;
+  /** Who serves the round's gets. */
+  private taking: Consumer | undefined = undefined;
   /** The round has a get whose result a later put could change. */
   private settled = false;
   private calls = 0;
@@ -63,7 +63,7 @@ export class Lane implements Flushable {
     readonly network: Network,
     readonly key: string,
   ) {
-    this.route = new Route(network, key);
+    this.route = new Gate(network, key);
     this.route.owner = this;
     this.L = new End(this.route, key, 'L');
     this.R = new End(this.route, key, 'R');
@@ -71,7 +71,7 @@ export class Lane implements Flushable {
 
   put(end: End, payload: Uint8Array | string): Promise<number> {
     // A waiting get is served by a later put to the far end whichever of the two is sent first.
-    if (this.settled || this.taking === end || payload.length >= LONE_BYTES) this.flush();
+    if (this.settled || this.taking === end.consumer || payload.length >= LONE_BYTES) this.flush();
     const push = (end.push ??= new Push(this.route, end.prefix, end.lastSize));
     push.add(payload);
     const length = push.lengthAfterLast(this.change++);
@@ -92,11 +92,12 @@ export class Lane implements Flushable {
   }
 
   take(end: End, taker: Taker): Promise<unknown> {
-    if (this.taking !== end && this.taking !== undefined) this.flush();
-    this.taking = end;
+    const { consumer } = end;
+    if (this.taking !== consumer && this.taking !== undefined) this.flush();
+    this.taking = consumer;
     if (!taker.waits || taker.want > 1) this.settled = true;
     this.change--;
-    end.consumer.add(taker);
+    consumer.add(taker);
     this.joined(taker.want >= ROUND_CALLS);
     return taker.promise;
   }
@@ -107,6 +108,15 @@ export class Lane implements Flushable {
     this.guest = guest;
     this.settled = true;
     this.joined(add());
+  }
+
+  /** Gives a round to a consumer of several lists. The next call on any of them ends it. */
+  share(consumer: Consumer): void {
+    if (this.taking === consumer) return;
+    this.flush();
+    this.taking = consumer;
+    this.settled = true;
+    this.joined(false);
   }
 
   /** Any other command, in its place among the calls. */
@@ -125,7 +135,7 @@ export class Lane implements Flushable {
     guest?.send();
     const preceding = L.push === undefined ? 0 : this.sendPush(L, 0);
     if (R.push !== undefined) this.sendPush(R, preceding);
-    taking?.consumer.seal();
+    taking?.seal();
   }
 
   close(): void {

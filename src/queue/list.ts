@@ -27,13 +27,25 @@ export const MAX_BATCH = 1_000_000;
 
 const NO_WAIT = { timeout: 0 };
 
-export function checkBatch<T>(name: string, values: Iterable<T>): readonly T[] {
+export function checkBatch<T, R = T>(
+  name: string,
+  values: Iterable<T>,
+  map = (value: T): R => value as unknown as R,
+): R[] {
   if (typeof values !== 'object' || !values?.[Symbol.iterator] || values instanceof Uint8Array) {
     throw wrong(name, 'an array', values);
   }
-  const all = Array.isArray(values) ? (values as T[]) : [...values];
-  if (all.length <= MAX_BATCH) return all;
-  throw new HiqueueError('TOO_LARGE', `${name} can be up to ${MAX_BATCH}, not ${all.length}.`);
+  const all: R[] = [];
+  for (const value of values) {
+    if (all.push(map(value)) <= MAX_BATCH) continue;
+    throw new HiqueueError('TOO_LARGE', `${name} can be up to ${MAX_BATCH} in number.`);
+  }
+  return all;
+}
+
+function isUrgent(options: PutOptions): boolean {
+  checkOptions('The options of put', options, ['priority']);
+  return checkChoice('priority', options.priority ?? 'normal', ['normal', 'high']) === 'high';
 }
 
 /** `In` is what a put takes, where that is wider than what a get gives. */
@@ -66,7 +78,7 @@ export class ListQueue<T, In = T> implements AsyncIterable<T> {
   put(value: In, options?: PutOptions): Promise<number> {
     try {
       this.lane.network.assertOpen();
-      const end = options === undefined ? this.back : this.endFor(options);
+      const end = options !== undefined && isUrgent(options) ? this.front : this.back;
       return this.lane.put(end, this.format.encode(value as unknown as T));
     } catch (error) {
       return rejected(error);
@@ -76,12 +88,16 @@ export class ListQueue<T, In = T> implements AsyncIterable<T> {
   /** Stores all of the values or none. With high priority they come out next, in their order. */
   async putMany(values: Iterable<In>, options: PutOptions = {}): Promise<number> {
     this.lane.network.assertOpen();
-    const end = this.endFor(options);
-    const payloads = Array.from(checkBatch('The messages of putMany', values), (value) =>
-      this.format.encode(value as unknown as T),
-    );
+    const urgent = isUrgent(options);
+    // A generator or a codec may use one buffer again and again.
+    const copy = this.format.custom || !Array.isArray(values);
+    const payloads = checkBatch('The messages of putMany', values, (value) => {
+      const payload = this.format.encode(value as unknown as T);
+      return copy && typeof payload !== 'string' ? Buffer.from(payload) : payload;
+    });
     if (payloads.length === 0) return this.size();
-    return this.lane.putMany(end, end === this.back ? payloads : payloads.reverse());
+    if (urgent) payloads.reverse();
+    return this.lane.putMany(urgent ? this.front : this.back, payloads);
   }
 
   /** Removes the next message, waiting for one if need be. Resolves to undefined on a timeout. */
@@ -135,18 +151,26 @@ export class ListQueue<T, In = T> implements AsyncIterable<T> {
   }
 
   /** Gets messages one at a time until the client closes. Nothing is taken ahead of the loop. */
-  async *[Symbol.asyncIterator](): AsyncGenerator<T, void, undefined> {
-    try {
-      for (;;) yield await this.get();
-    } catch (error) {
-      if (!hasCode(error, 'CLOSED')) throw error;
-    }
-  }
-
-  private endFor(options: PutOptions): End {
-    checkOptions('The options of put', options, ['priority']);
-    const priority = checkChoice('priority', options.priority ?? 'normal', ['normal', 'high']);
-    return priority === 'high' ? this.front : this.back;
+  [Symbol.asyncIterator](): AsyncIterableIterator<T> {
+    // A generator's `return` would wait behind a pending get, which would then swallow a message.
+    const stop = new AbortController();
+    const options = { signal: stop.signal };
+    const end = { done: true, value: undefined } as const;
+    return {
+      next: () =>
+        this.get(options).then(
+          (value) => ({ done: false, value }),
+          (error: unknown) =>
+            error === stop.signal.reason || hasCode(error, 'CLOSED') ? end : rejected(error),
+        ),
+      return: () => {
+        stop.abort();
+        return Promise.resolve(end);
+      },
+      [Symbol.asyncIterator]() {
+        return this;
+      },
+    };
   }
 
   private take(options: WaitOptions | undefined, max: number | undefined): Promise<unknown> {

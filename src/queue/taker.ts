@@ -1,3 +1,4 @@
+import { checkOptions } from '../arguments';
 import type { Replies } from '../engine/replies';
 import { Waiter, type WaitOptions } from './waiters';
 
@@ -5,6 +6,8 @@ import { Waiter, type WaitOptions } from './waiters';
 export interface Decoder {
   read(replies: Replies, at: number, source: number): unknown;
 }
+
+const OPTIONS = ['timeout', 'signal'] as const;
 
 /** One call of get, tryGet, getMany or getFirst. */
 export class Taker extends Waiter {
@@ -20,6 +23,7 @@ export class Taker extends Waiter {
     readonly values: unknown[] | undefined,
   ) {
     super(options);
+    if (options !== undefined) checkOptions('The options of a get', options, OPTIONS);
     this.waits = this.timeout > 0;
   }
 

@@ -54,9 +54,13 @@ export class Takers {
     if (this.spare === undefined) at = this.serve(replies, at, end, source, skipped);
     if (at === end && this.spare === undefined) return;
     // Older messages go first, so these wait behind the spare ones.
-    const spare = (this.spare ??= this.sources.map(() => []));
-    for (; at < end; at += Limit.Entry) spare[source].push(replies.buffer(at));
+    this.keep(replies, at, (end - at) / Limit.Entry, source);
     this.serveSpare(skipped);
+  }
+
+  keep(replies: Replies, at: number, count: number, source: number): void {
+    const spare = (this.spare ??= this.sources.map(() => []));
+    for (; count > 0; count--, at += Limit.Entry) spare[source].push(replies.buffer(at));
   }
 
   serveSpare(skipped?: Taker): void {
@@ -88,6 +92,7 @@ export class Takers {
       // A getMany that has good messages returns those, and the next call meets this one.
       return this.fail(taker, decodeError(this.sources[source].key, replies.buffer(at), cause));
     }
+    if (taker.done) return false; // The codec aborted the call, or closed the client.
     const { values } = taker;
     values?.push(value);
     if (taker.want === 1) {
