@@ -113,7 +113,8 @@ export class Publisher {
     const { context } = this;
     const now = context.catalog.now();
     // The rows and the sends must follow one view of the groups.
-    const routes = [...groupBy(batch, (publish) => publish.channel)].map(([channel, messages]) => ({ messages,
+    const routes = [...groupBy(batch, (publish) => publish.channel)].map(([channel, messages]) => ({
+      messages,
       groups: context.catalog.groupsOf(channel),
     }));
     const rows = routes.flatMap(({ messages, groups }) =>

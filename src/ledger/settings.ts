@@ -4,12 +4,22 @@ import type { LedgerOptions } from './api';
 
 export type Settings = Required<LedgerOptions>;
 
+const OPTIONS = [
+  'overdue',
+  'attempts',
+  'backoff',
+  'retention',
+  'sweep',
+  'sweepInterval',
+  'migrate',
+];
 const HOUR = 3_600_000;
 const MAX_NAME_BYTES = 200;
 export const MAX_TIMER = 2 ** 31 - 1;
 
 export function invalid(what: string, rule: string, value: unknown): HiqueueError {
-  const got = inspect(value, { depth: 0, maxStringLength: 60 });
+  // What an object holds is not shown, since that could be a password.
+  const got = inspect(value, { depth: -1, maxStringLength: 60, customInspect: false });
   return new HiqueueError('INVALID_ARGUMENT', `${what} must be ${rule}, not ${got}.`);
 }
 
@@ -23,9 +33,15 @@ export function integer(
   throw invalid(what, `a whole number from ${min} to ${max}`, value);
 }
 
+function flag(what: string, value = true): boolean {
+  if (typeof value === 'boolean') return value;
+  throw invalid(what, 'true or false', value);
+}
+
 /** A misspelt key must not pass: it could leave a message out of a transaction, or widen a filter. */
 export function onlyKeys(what: string, options: object, keys: readonly string[]): void {
-  if (typeof options !== 'object' || options === null) throw invalid(what, 'an object', options);
+  if (typeof options !== 'object' || options === null)
+    throw invalid(what, 'an object', options === null ? null : typeof options);
   const unknown = Object.keys(options).find((key) => !keys.includes(key));
   if (unknown !== undefined)
     throw invalid(`A key of ${what}`, `one of ${keys.join(', ')}`, unknown);
@@ -39,19 +55,18 @@ export function checkName(what: string, name: string): string {
 }
 
 export function resolveSettings(options: LedgerOptions): Settings {
+  onlyKeys("the ledger's options", options, OPTIONS);
   const { overdue = 60_000, attempts = 10, backoff = 1000, retention = 7 * 24 * HOUR } = options;
   const { sweepInterval = Math.min(1000, Math.ceil(overdue / 2)) } = options;
-  const settings = {
+  return {
     overdue: integer('overdue', overdue, 1, 365 * 24 * HOUR),
     attempts: integer('attempts', attempts, 1, 10_000),
     backoff: integer('backoff', backoff, 0, 365 * 24 * HOUR),
     retention: retention === Infinity ? retention : integer('retention', retention, 0),
     sweepInterval: integer('sweepInterval', sweepInterval, 1, MAX_TIMER),
-    sweep: options.sweep ?? true,
-    migrate: options.migrate ?? true,
+    sweep: flag('sweep', options.sweep),
+    migrate: flag('migrate', options.migrate),
   };
-  onlyKeys("the ledger's options", options, Object.keys(settings));
-  return settings;
 }
 
 /** The pause that follows the nth try. */

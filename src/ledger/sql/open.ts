@@ -27,8 +27,9 @@ function load<T>(name: string, install = name): T {
 function fromUrl(url: string, create: boolean): Driver {
   const [, scheme = '', rest] = /^([a-z\d]+):(.*)$/is.exec(url) ?? [];
   const server = (scheme: string): string => {
-    // The parser's own error would repeat the password.
-    if (rest.startsWith('//') && URL.canParse(url.replace('@/', '@host/'))) return scheme + rest;
+    // A driver's own error would repeat the password, or take part of it for the host and port.
+    const sound = /^\/\/[^/?#]*(\/[^@?#]*)?(\?[^#]*)?$/.test(rest);
+    if (sound && URL.canParse(url.replace('@/', '@host/'))) return scheme + rest;
     throw new HiqueueError(
       'INVALID_ARGUMENT',
       `The ledger's URL is malformed. Write ${FORMS}, and percent-encode the password.`,
