@@ -1,4 +1,4 @@
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, symlink } from 'node:fs/promises';
 import { networkInterfaces, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
@@ -63,9 +63,10 @@ test('reaches a Unix socket', async () => {
   const dir = await mkdtemp(join(tmpdir(), 'hq '));
   onTestFinished(() => rm(dir, { recursive: true, force: true }));
   const path = join(dir, '100%.sock');
-  const own = await startRedis({ args: ['--unixsocket', path], password: 'pw' });
-  expect(await reach(own, `unix://:pw@${encodeURI(path)}?db=2`)).toMatch(/100%.sock.* db=2 /);
-  expect(await reach(own, path, { password: 'pw' })).toContain('100%.sock');
+  const own = await startRedis({ password: 'pw' });
+  await symlink((await own.call('CONFIG', 'GET', 'unixsocket'))[1], path);
+  expect(await reach(own, `unix://:pw@${encodeURI(path)}?db=2`)).toMatch(/ flags=bU db=2 /);
+  expect(await reach(own, path, { password: 'pw' })).toContain(' flags=bU db=0 ');
   await expect(open(join(dir, 'absent.sock'))).rejects.toMatchObject({
     code: 'UNREACHABLE',
     message: expect.stringContaining('absent.sock'),
