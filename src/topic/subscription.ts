@@ -1,0 +1,203 @@
+/** Messages from some topics, for a handler or a loop, with a bounded backlog between. */
+import { EventEmitter } from 'node:events';
+import { describeError } from '../arguments';
+import type { Replies } from '../engine/replies';
+import { HiqueueError } from '../errors';
+import { raise } from '../events';
+import { Fifo } from '../fifo';
+import { decodeError, type Format } from '../queue/codec';
+import type { Gap, Kind, Listener, Subscriber } from './subscriber';
+
+/** If it returns a promise, the next message waits for that. */
+export type TopicHandler<T> = (value: T, topic: string) => unknown;
+
+export interface SubscriptionEvents {
+  /** The connection was down, and what was published meanwhile is gone. */
+  gap: [gap: Gap];
+  /** The backlog was full, and its oldest `count` messages were thrown away. */
+  dropped: [event: { count: number }];
+  /** A handler failed, or a message could not be decoded. The subscription goes on. */
+  error: [error: unknown];
+}
+
+export interface Plan<T> {
+  names: readonly [Kind, string][];
+  format: Format<T>;
+  handler: TopicHandler<T> | undefined;
+  maxBacklogBytes: number;
+}
+
+interface Received<T> {
+  value: T;
+  topic: string;
+  size: number;
+}
+
+/** What a message in the backlog is taken to cost besides its bytes. */
+const OVERHEAD = 160;
+/** Drops are reported together, this long after the first. */
+const DROP_REPORT = 100;
+
+export class Subscription<T> extends EventEmitter<SubscriptionEvents> implements AsyncIterable<T> {
+  readonly #subscriber: Subscriber;
+  readonly #plan: Plan<T>;
+  readonly #onEnd: () => void;
+  readonly #backlog = new Fifo<Received<T>>();
+  readonly #listener: Listener = {
+    onMessage: (replies, at, topic) => this.#receive(replies, at, topic),
+    onGap: (gap) => {
+      const text = `Messages on ${this.#label} may have been missed. ${gap.cause.message}`;
+      if (!this.#ended) raise(this, 'gap', gap, text);
+    },
+    onRefused: (error) => this.#report(error),
+  };
+  #bytes = 0;
+  #dropped = 0;
+  #draining = false;
+  #sleepers: (() => void)[] = [];
+  #ended: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(subscriber: Subscriber, plan: Plan<T>, onEnd: () => void) {
+    super();
+    this.#subscriber = subscriber;
+    this.#plan = plan;
+    this.#onEnd = onEnd;
+  }
+
+  /** @internal */
+  async start(timeout: number): Promise<this> {
+    const added = this.#plan.names.map(([kind, name]) =>
+      this.#subscriber.add(kind, name, this.#listener),
+    );
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise((_, reject) => {
+      const text = `Redis did not take the subscription to ${this.#label} within ${timeout} ms.`;
+      timer = setTimeout(() => reject(new HiqueueError('NOT_SENT', text)), timeout);
+    });
+    try {
+      await Promise.race([Promise.all(added), late]);
+      return this;
+    } catch (error) {
+      void this.unsubscribe();
+      throw error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** No more messages are received. Those in the backlog still reach the handler or the loop. */
+  unsubscribe(): Promise<void> {
+    if (this.#ended) return this.#ended;
+    const removed = this.#plan.names.map(([kind, name]) =>
+      this.#subscriber.remove(kind, name, this.#listener),
+    );
+    this.#ended = Promise.all(removed).then(() => {});
+    this.#onEnd();
+    this.#wake();
+    return this.#ended;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.unsubscribe();
+  }
+
+  /** For a subscription with no handler. Leaving the loop unsubscribes. */
+  [Symbol.asyncIterator](): AsyncGenerator<T, void, undefined> {
+    return this.#iterate(({ value }) => value);
+  }
+
+  /** The same loop, with the topic that each message came from. */
+  messages(): AsyncGenerator<{ topic: string; value: T }, void, undefined> {
+    return this.#iterate(({ topic, value }) => ({ topic, value }));
+  }
+
+  get #label(): string {
+    return this.#plan.names
+      .slice(0, 5)
+      .map(([, name]) => JSON.stringify(name))
+      .join(', ');
+  }
+
+  async *#iterate<R>(shape: (message: Received<T>) => R): AsyncGenerator<R, void, undefined> {
+    if (this.#plan.handler) {
+      throw new HiqueueError(
+        'INVALID_ARGUMENT',
+        'A subscription with a handler cannot be iterated.',
+      );
+    }
+    try {
+      while (this.#backlog.length > 0 || !this.#ended) {
+        if (this.#backlog.length > 0) yield shape(this.#shift());
+        else await new Promise<void>((resolve) => this.#sleepers.push(resolve));
+      }
+    } finally {
+      await this.unsubscribe();
+    }
+  }
+
+  #receive(replies: Replies, at: number, topic: string): void {
+    const { format, maxBacklogBytes } = this.#plan;
+    let value: T;
+    try {
+      value = format.read(replies, at);
+    } catch (cause) {
+      return this.#report(decodeError(topic, replies.buffer(at), cause));
+    }
+    const size = replies.byteLength(at) + OVERHEAD;
+    // What it already holds decides, so that a message larger than the limit displaces no other.
+    while (this.#bytes > maxBacklogBytes) this.#drop();
+    this.#backlog.push({ value, topic, size });
+    this.#bytes += size;
+    if (this.#plan.handler === undefined) return this.#wake();
+    if (this.#draining) return;
+    this.#draining = true;
+    // Not from here, where a handler would meet the connection in the middle of a read.
+    process.nextTick(this.#drain);
+  }
+
+  readonly #drain = (): void => {
+    const handler = this.#plan.handler!;
+    while (this.#backlog.length > 0) {
+      const { value, topic } = this.#shift();
+      try {
+        const result = handler(value, topic);
+        if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') continue;
+        return void Promise.resolve(result).then(this.#drain, this.#onRejected);
+      } catch (error) {
+        this.#report(error);
+      }
+    }
+    this.#draining = false;
+  };
+
+  readonly #onRejected = (error: unknown): void => {
+    this.#report(error);
+    this.#drain();
+  };
+
+  #shift(): Received<T> {
+    const message = this.#backlog.shift()!;
+    this.#bytes -= message.size;
+    return message;
+  }
+
+  #drop(): void {
+    this.#shift();
+    if (this.#dropped++ > 0) return;
+    setTimeout(() => {
+      const count = this.#dropped;
+      const text = `${count} messages on ${this.#label} were dropped, since more than maxBacklogBytes were waiting.`;
+      this.#dropped = 0;
+      raise(this, 'dropped', { count }, text);
+    }, DROP_REPORT);
+  }
+
+  #wake(): void {
+    if (this.#sleepers.length > 0) for (const wake of this.#sleepers.splice(0)) wake();
+  }
+
+  #report(error: unknown): void {
+    raise(this, 'error', error, `On ${this.#label}: ${describeError(error)}`);
+  }
+}
