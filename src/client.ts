@@ -1,11 +1,11 @@
 /** `connect`, and the client that it gives. */
 import { EventEmitter } from 'node:events';
-import { checkName, invalid, wrong } from './arguments';
+import { checkInteger, checkName, checkOptions, invalid, wrong } from './arguments';
 import type { Reply } from './engine/replies';
 import { type Selection, selectEngine } from './engine/select';
 import type { HiqueueError } from './errors';
 import { announce, raise } from './events';
-import { Queue } from './worker/queue';
+import { resolveFormat } from './queue/codec';
 import { FirstOf } from './queue/first-of';
 import { Lane } from './queue/lane';
 import { type QueueOptions, rejected } from './queue/list';
@@ -17,6 +17,15 @@ import type { Outage } from './redis/master';
 import { Network } from './redis/network';
 import { type ConnectOptions, resolveSettings } from './redis/settings';
 import { Registry } from './registry';
+import { type BacklogOptions, Hub, type Interest } from './topic/hub';
+import type { Subscription, TopicHandler } from './topic/subscription';
+import { Topic, type TopicOptions } from './topic/topic';
+import { Crew } from './worker/crew';
+import type { Job } from './worker/job-format';
+import { type JobHandlers, Jobs, type JobsOptions, jobTask, type JobTypes } from './worker/jobs';
+import { resolveWork, type WorkOptions } from './worker/options';
+import { type Handler, Queue, queueTask } from './worker/queue';
+import { Worker } from './worker/worker';
 
 export interface ClientEvents {
   down: [outage: Outage];
@@ -31,13 +40,30 @@ export type AnyQueue = Queue<unknown, never>;
 /** What `getFirst` gives for one of these queues. */
 export type Taken<Q> = Q extends Queue<infer T, never> ? { queue: Q; value: T } : never;
 
+export interface SharedWorkOptions extends WorkOptions {
+  /** Each queue's share while several have messages. Without it, an earlier queue always goes first. */
+  weights?: readonly number[];
+}
+
+type SubscribeOptions<T> = TopicOptions<T> & BacklogOptions;
+
 const MAX_QUEUES = 1000;
+
+function checkWeights(weights: readonly number[] | undefined, count: number): number[] | undefined {
+  if (weights === undefined) return undefined;
+  if (!Array.isArray(weights) || weights.length !== count) {
+    throw wrong('weights', 'an array with a number for each queue', weights);
+  }
+  return Array.from(weights, (weight) => checkInteger('A weight', weight, 1, 1_000_000));
+}
 
 export class Client extends EventEmitter<ClientEvents> {
   readonly engine: 'native' | 'js';
   /** Why the engine is `'js'` although `'auto'` was asked for. */
   readonly fallbackReason: string | undefined;
   #network!: Network;
+  #hub!: Hub;
+  #crew!: Crew;
   readonly #lanes = new Registry<Lane>();
   readonly #firsts = new Registry<FirstOf>();
   #closed: Promise<void> | undefined;
@@ -55,9 +81,14 @@ export class Client extends EventEmitter<ClientEvents> {
     const client = new Client(selection);
     client.#network = await Network.open(selection.engine, settings, {
       onDown: (outage) => announce(client, 'down', outage),
-      onUp: (address) => announce(client, 'up', { address }),
+      onUp: (address) => {
+        client.#hub?.subscriber.follow();
+        announce(client, 'up', { address });
+      },
       onWarning: (error) => raise(client, 'warning', error, error.message),
     });
+    client.#hub = new Hub(client.#network);
+    client.#crew = new Crew(client.#network, client.#hub.subscriber);
     return client;
   }
 
@@ -78,11 +109,75 @@ export class Client extends EventEmitter<ClientEvents> {
   queue(name: string, options: QueueOptions<string> & { codec: 'text' }): Queue<string>;
   queue<T = unknown>(name: string, options: QueueOptions<T>): Queue<T>;
   queue(name: string, options: QueueOptions<unknown> = {}): AnyQueue {
-    const key = checkName("A queue's name", name);
-    return new Queue(
-      this.#lanes.obtain(key, () => new Lane(this.#network, key)),
-      options,
+    return new Queue(this.#lane(name), options, this.#crew);
+  }
+
+  /** Named jobs in the list of this name. `J` gives the arguments of each. */
+  jobs<J extends JobTypes<J> = Record<string, unknown[]>>(
+    name: string,
+    options: JobsOptions = {},
+  ): Jobs<J> {
+    return new Jobs(this.#lane(name), options, this.#crew);
+  }
+
+  /** The pub/sub channel of this name. */
+  topic(name: string, options?: { codec?: 'bytes' }): Topic<Buffer, Uint8Array | string>;
+  topic(name: string, options: { codec: 'text' }): Topic<string>;
+  topic<T = unknown>(name: string, options: TopicOptions<T>): Topic<T>;
+  topic(name: string, options: TopicOptions<unknown> = {}): unknown {
+    return new Topic(this.#hub, checkName("A topic's name", name), options);
+  }
+
+  /** One subscription to several topics and patterns. */
+  subscribe(
+    to: Interest,
+    handler?: TopicHandler<Buffer>,
+    options?: BacklogOptions & { codec?: 'bytes' },
+  ): Promise<Subscription<Buffer>>;
+  subscribe(
+    to: Interest,
+    handler: TopicHandler<string> | undefined,
+    options: BacklogOptions & { codec: 'text' },
+  ): Promise<Subscription<string>>;
+  subscribe<T = unknown>(
+    to: Interest,
+    handler: TopicHandler<T> | undefined,
+    options: SubscribeOptions<T>,
+  ): Promise<Subscription<T>>;
+  async subscribe<T>(
+    to: Interest,
+    handler?: TopicHandler<T>,
+    options: SubscribeOptions<T> = {},
+  ): Promise<Subscription<T>> {
+    checkOptions('What to subscribe to', to, ['topics', 'patterns']);
+    checkOptions('The options of subscribe', options, ['codec', 'maxBacklogBytes']);
+    return this.#hub.subscribe(to, handler, resolveFormat(options.codec), options);
+  }
+
+  /** One worker for several queues, or several sets of jobs, in strict or weighted priority. */
+  work<T>(
+    queues: readonly Queue<T, never>[],
+    handler: Handler<T>,
+    options?: SharedWorkOptions,
+  ): Worker<T>;
+  work<J extends JobTypes<J>>(
+    jobs: readonly Jobs<J>[],
+    handlers: JobHandlers<J>,
+    options?: SharedWorkOptions,
+  ): Worker<Job>;
+  work(
+    given: readonly (AnyQueue | Jobs)[],
+    handler: object,
+    options: SharedWorkOptions = {},
+  ): Worker<unknown> {
+    const settings = resolveWork(options, ['weights']);
+    const named = Array.isArray(given) && given.every((each) => each instanceof Jobs);
+    const queues = this.#checkQueues(
+      named ? given.map((jobs) => jobs.queue) : (given as AnyQueue[]),
     );
+    const weights = checkWeights(options.weights, queues.length);
+    const task = named ? jobTask(queues, handler) : queueTask(queues, handler as Handler<unknown>);
+    return new Worker<unknown>(this.#crew, { ...task, weights }, settings);
   }
 
   /** Removes a message from the first of `queues` that has one, waiting if none has. */
@@ -138,8 +233,18 @@ export class Client extends EventEmitter<ClientEvents> {
   }
 
   async #shutDown(): Promise<void> {
+    this.#hub.close();
+    if (this.#crew.workers.size > 0) await this.#crew.closeWorkers();
+    this.#crew.closeReservers();
     for (const each of [...this.#lanes.values(), ...this.#firsts.values()]) each.close();
     await this.#network.close();
+  }
+
+  #lane(name: string): Lane {
+    return this.#lanes.obtain(
+      checkName("A queue's name", name),
+      () => new Lane(this.#network, name),
+    );
   }
 
   #checkQueues<Q extends AnyQueue>(queues: readonly Q[]): Q[] {

@@ -15,6 +15,7 @@ export type ErrorCode =
   | 'PROTOCOL'
   | 'NO_NATIVE'
   | 'TIMEOUT'
+  | 'EVICTION'
   | 'LEASE_LOST';
 
 export class HiqueueError extends Error {

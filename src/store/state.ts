@@ -1,7 +1,8 @@
-/** Commands on a queue as a whole: counting, clearing and pausing. */
+/** Commands on a queue as a whole: counting, clearing, pausing and opening envelopes. */
 import type { Argument } from '../redis/command';
-import { CLOCK } from './envelope';
+import { CLOCK, HEAD, SCRIPT_BYTES } from './envelope';
 import type { QueueKeys } from './keys';
+import type { Side } from './lists';
 
 /** KEYS: list, later, suspects, active, dead. Returns waiting, active, delayed and dead. */
 const COUNT = `${CLOCK}
@@ -35,4 +36,24 @@ export function setPaused(keys: QueueKeys, paused: boolean): Argument[] {
 
 export function readPaused(keys: QueueKeys): Argument[] {
   return ['EXISTS', keys.paused];
+}
+
+/**
+ * KEYS: list, later, suspects. ARGV: the command that pushes to the front.
+ * Opens some of the envelopes that are due, latest first, and returns how many.
+ */
+const UNWRAP = `${CLOCK}
+local count, bytes = 0, 0
+while count < 256 and bytes < ${SCRIPT_BYTES} do
+  local due = redis.call('ZREVRANGEBYSCORE', KEYS[2], now, '-inf', 'LIMIT', 0, 1)[1]
+  local envelope = due or redis.call('LINDEX', KEYS[3], -1)
+  if not envelope then break end
+  redis.call(ARGV[1], KEYS[1], envelope:sub((select(4, envelope:match(${HEAD})))))
+  if due then redis.call('ZREM', KEYS[2], due) else redis.call('RPOP', KEYS[3]) end
+  count, bytes = count + 1, bytes + #envelope
+end
+return count`;
+
+export function unwrapDue({ list, later, suspects }: QueueKeys, front: Side): Argument[] {
+  return ['EVAL', UNWRAP, 3, list, later, suspects, `${front}PUSH`];
 }

@@ -1,0 +1,278 @@
+/**
+ * Claims and settles messages of one queue under one lease, for a worker or for `reserve`.
+ * Once the lease is lost the holder is finished, and its owner makes another.
+ */
+import { describeError } from '../arguments';
+import { hasCode, type HiqueueError, PermanentError } from '../errors';
+import type { Lane } from '../queue/lane';
+import { backoff } from '../redis/backoff';
+import { type Flushable, flushSoon } from '../redis/flush';
+import { CLAIM, type Claimed, MAX_CLAIM } from '../store/claim';
+import { QueueKeys } from '../store/keys';
+import type { Side } from '../store/lists';
+import type { Subscriber } from '../topic/subscriber';
+import { Alarm } from './alarm';
+import { Batch } from './batch';
+import { Claim, type ClaimOwner } from './claim';
+import { Lease, REST } from './lease';
+import type { Terms } from './options';
+import { patrol } from './patrol';
+import { Settler, type SettlerOwner } from './settler';
+import { endTurn, isTurnFree, takeTurn, withdraw } from './suspects';
+import { Watch } from './watch';
+
+export interface HolderOwner {
+  /** Whether to keep the lease while nothing is held. */
+  readonly staying: boolean;
+  /** After every claim, even an empty one. `waited` is true if it ended a wait. */
+  onClaimed(holder: Holder, batch: Batch, claimed: Claimed, waited: boolean): void;
+  /** The holder may be able to do what it could not before. */
+  onChange(): void;
+  onLost(holder: Holder): void;
+  onError(error: HiqueueError): void;
+}
+
+export interface Place {
+  lane: Lane;
+  side: Side;
+  subscriber: Subscriber;
+}
+
+const MAX_BACKOFF = 60 * 60_000;
+const MAX_ERROR_LENGTH = 4096;
+/** How often a server is asked while it cannot be waited on, as when it is full. */
+const POLL = 200;
+
+export class Holder implements ClaimOwner, SettlerOwner, Flushable {
+  flushDue = false;
+  completed = 0;
+  failed = 0;
+  /** The last claim left nothing behind, and nothing has been heard of since. */
+  dry = false;
+  /** The last claim was refused, and the next has to wait. */
+  resting = false;
+  lost = false;
+  readonly settler: Settler;
+  private readonly lease: Lease;
+  private readonly direct: Claim;
+  private readonly watch: Watch;
+  private readonly alarm: Alarm;
+  private rings = 0;
+  /** How long to go without blocking: the queue is paused, or the last try failed. */
+  private pause = 0;
+  private unable = false;
+  private suspects = false;
+  private patrolling = false;
+  private closing: { done: Promise<void>; finish: () => void } | undefined;
+
+  constructor(
+    private readonly place: Place,
+    terms: Terms,
+    concurrency: number,
+    private readonly owner: HolderOwner,
+  ) {
+    const keys = new QueueKeys(place.lane.key);
+    const lease = new Lease(place.lane.network, keys, place.side, terms, concurrency, () => {
+      this.settler.probe = true;
+      this.flush();
+    });
+    const script = lease.script(CLAIM);
+    this.lease = lease;
+    this.settler = new Settler(lease, this);
+    this.direct = new Claim('claim', lease, script, this);
+    this.watch = new Watch(lease, new Claim('wait', lease, script, this), (e) => this.onUnable(e));
+    this.alarm = new Alarm(place.subscriber, keys.signal, () => this.ring());
+  }
+
+  /** How many messages the claim under way asks for. A wait does not count. */
+  get asked(): number {
+    return this.direct.busy ? this.direct.count : 0;
+  }
+
+  get watching(): boolean {
+    return this.watch.claim.busy;
+  }
+
+  /** Returns how many it asks for, which is 0 if it cannot ask now. */
+  claim(count: number): number {
+    const { direct } = this;
+    if (direct.busy || this.resting || this.settler.barsClaims) return 0;
+    this.place.lane.flush();
+    if (!this.lease.held) this.lease.renewal.mark(0);
+    direct.allowsSuspect = this.suspects && takeTurn(this);
+    this.prepare(direct, count).send();
+    return direct.count;
+  }
+
+  /** For a dry holder: waits for the next message, and claims up to `count` when it comes. */
+  wait(count: number): void {
+    if (this.watching || this.settler.barsClaims) return;
+    this.alarm.listen();
+    if (this.pause > 0) return this.alarm.set(this.pause);
+    this.prepare(this.watch.claim, count);
+    this.watch.start();
+  }
+
+  cancelWait(): void {
+    this.dry = false;
+    this.watch.cancel();
+  }
+
+  ack(batch: Batch, index: number): void {
+    this.completed++;
+    this.settler.ack(batch, index);
+    this.flushSoon();
+  }
+
+  release(batch: Batch, index: number): void {
+    this.settler.move(batch, index, 'back', '');
+    this.flushSoon();
+  }
+
+  /** Returns whether the message becomes a dead letter. */
+  fail(batch: Batch, index: number, error: unknown, attempts: number, pause: number): boolean {
+    const attempt = batch.attempt(index);
+    const dead = attempt >= attempts || error instanceof PermanentError;
+    const detail = dead
+      ? Buffer.from(describeError(error).slice(0, MAX_ERROR_LENGTH)).toString()
+      : Math.round(backoff(attempt, pause, Math.max(pause, MAX_BACKOFF))).toString();
+    this.failed++;
+    this.settler.move(batch, index, dead ? 'dead' : 'retry', detail);
+    this.flushSoon();
+    return dead;
+  }
+
+  flushSoon(): void {
+    if (!this.flushDue) flushSoon(this, this.lease.route.busy);
+  }
+
+  flush(): void {
+    const { settler, direct } = this;
+    // What the claim under way brings is younger, and may have to go back behind these.
+    if (settler.returning > 0 && direct.busy) return;
+    const quiet = !direct.busy && !this.watching;
+    settler.flush(quiet && (this.closing !== undefined || !this.owner.staying));
+    if (this.closing && quiet && !this.lease.held) this.finish();
+  }
+
+  /** Writes to the socket now, so that the server works while handlers run. */
+  flushNow(): void {
+    this.flush();
+    this.lease.route.flush();
+  }
+
+  /** Resolves once all that is held has been settled, and the lease given up. */
+  close(): Promise<void> {
+    if (this.closing) return this.closing.done;
+    const { network } = this.lease.route;
+    let finish!: () => void;
+    network.work++;
+    const done = new Promise<void>((resolve) => (finish = resolve)).then(() => void network.work--);
+    this.closing = { done, finish };
+    this.alarm.stop();
+    this.cancelWait();
+    this.flushSoon();
+    return done;
+  }
+
+  /** Stops renewing the lease, so that it runs out unless the server hears from the holder. */
+  finish(): void {
+    this.lease.renewal.stop();
+    withdraw(this);
+    this.closing?.finish();
+  }
+
+  ring(): void {
+    this.rings++;
+    this.resting = this.dry = false;
+    if (!this.closing) this.owner.onChange();
+  }
+
+  onClaimEnded(claim: Claim, number: number, claimed: Claimed | undefined): void {
+    if (!claimed || this.lost) return this.onLeaseLost();
+    const waited = claim !== this.direct;
+    const age = performance.now() - claim.sentAt;
+    this.lease.held = true;
+    this.lease.renewal.mark(waited ? Math.max(0, age - this.watch.timeout) : age);
+    if (claim.allowsSuspect && !claimed.suspect) endTurn(this);
+
+    this.suspects = claimed.suspects > Number(claimed.suspect);
+    const more = claimed.waiting > 0 || claimed.dueIn === 0 || (this.suspects && isTurnFree(this));
+    this.dry = (claimed.paused || !more) && claim.rings === this.rings;
+    this.pause = claimed.paused ? this.watch.timeout : this.unable ? POLL : 0;
+    this.unable = false;
+    if (claimed.dueIn > 0) this.alarm.set(claimed.dueIn);
+    if (claimed.overdueIn === 0) this.patrol();
+    else if (claimed.overdueIn < this.watch.timeout * 2) this.alarm.set(claimed.overdueIn);
+
+    const batch = new Batch(number, claimed);
+    this.settler.holding += batch.count;
+    if (!this.closing) this.owner.onClaimed(this, batch, claimed, waited);
+    else for (let index = 0; index < batch.count; index++) this.release(batch, index);
+    this.flushSoon();
+  }
+
+  onClaimFailed(claim: Claim, error: HiqueueError): void {
+    if (this.lease.route.network.closed) return this.finish();
+    if (!claim.busy) {
+      if (claim.allowsSuspect) endTurn(this);
+      this.dry = false;
+      this.resting = true;
+    }
+    this.onError(error);
+    if (claim.busy) return;
+    if (this.owner.staying) this.alarm.set(REST);
+    else this.resting = false;
+    this.flushSoon();
+  }
+
+  onSettled(left: boolean, suspect: boolean): void {
+    if (left) this.dry = false;
+    if (suspect) endTurn(this);
+    if (!this.closing) this.owner.onChange();
+    this.flushSoon();
+  }
+
+  onLeaseLost(): void {
+    if (this.lost) return;
+    this.lost = true;
+    this.settler.end();
+    void this.close();
+    this.finish();
+    this.owner.onLost(this);
+  }
+
+  onError(error: HiqueueError): void {
+    if (!this.lost) this.owner.onError(error);
+  }
+
+  private prepare(claim: Claim, count: number): Claim {
+    claim.busy = true;
+    claim.count = Math.min(count, MAX_CLAIM);
+    claim.rings = this.rings;
+    return claim;
+  }
+
+  private onUnable(error: HiqueueError): void {
+    this.unable = true;
+    if (hasCode(error, 'DENIED', 'REFUSED')) {
+      this.place.subscriber.warn(error, `Idle workers will poll every ${POLL} ms instead.`);
+    }
+  }
+
+  private patrol(): void {
+    if (this.patrolling || this.closing) return;
+    this.patrolling = true;
+    const { route, keys, side, terms } = this.lease;
+    patrol(route, keys, side, terms).then(
+      () => {
+        this.patrolling = false;
+        this.ring();
+      },
+      (error: HiqueueError) => {
+        setTimeout(() => (this.patrolling = false), REST).unref();
+        if (!route.network.closed) this.onError(error);
+      },
+    );
+  }
+}

@@ -1,0 +1,24 @@
+/** Takes back the messages of holders that have died. Every holder does this for the others. */
+import { Effect } from '../redis/request';
+import type { Route } from '../redis/route';
+import { SUSPECT_CRASHES } from '../store/envelope';
+import type { QueueKeys } from '../store/keys';
+import { recoverHolder, revokeOverdue } from '../store/leases';
+import type { Side } from '../store/lists';
+import type { Terms } from './options';
+
+export async function patrol(
+  route: Route,
+  keys: QueueKeys,
+  side: Side,
+  terms: Terms,
+): Promise<void> {
+  const notice = Math.min(Math.max(1000, Math.ceil(terms.lease * 0.3)), 3000);
+  // Only a crash that a message had to itself can condemn it.
+  const maxCrashes = Math.max(terms.attempts, SUSPECT_CRASHES + 1);
+  const revoked = (await route.call(revokeOverdue(keys, notice), Effect.Idempotent)) as Buffer[];
+  for (const holder of revoked) {
+    const recovery = recoverHolder(keys, holder.toString(), side, maxCrashes);
+    while ((await route.call(recovery, Effect.Idempotent)) === 1);
+  }
+}
