@@ -15,7 +15,9 @@
       "type": "static_library",
       "sources": ["native/hiredis_sources.c"],
       "include_dirs": ["<(hiredis_dir)"],
-      "cflags": ["-std=c99", "-w"],
+      # The reader adds 2 to a length that may be the largest long long.
+      "cflags": ["-std=c99", "-w", "-fwrapv"],
+      "xcode_settings": { "OTHER_CFLAGS": ["-fwrapv"] },
       "direct_dependent_settings": { "include_dirs": ["<(hiredis_dir)"] }
     },
     {

@@ -58,6 +58,14 @@ export const PROGRAMS = {
       'apt-get': 'ruby ruby-connection-pool ruby-dalli',
     },
   ],
+  fuzz: [
+    {
+      name: 'clang with libFuzzer',
+      found: 'ls "$(clang++ -print-resource-dir)"/lib/*/libclang_rt.fuzzer*',
+      'apt-get': 'clang libclang-rt-dev llvm',
+      dnf: 'clang compiler-rt llvm',
+    },
+  ],
   lint: [
     {
       name: 'clang-format',

@@ -9,6 +9,10 @@ export const OPTIONS = {
   thread: { engine: 'native', io: 'thread' },
 };
 
+/** Under `npm run test:sanitize`, has a program searched for leaks as it ends. */
+export const leakCheck = (mode: string) =>
+  mode === 'js' ? {} : { LSAN_OPTIONS: 'detect_leaks=1:exitcode=0' };
+
 export function runProgram(name: string, input: object, env = {}) {
   const file = join(import.meta.dirname, 'programs', `${name}.cjs`);
   return new Promise<{ exit: number | string; stdout: string; stderr: string }>((resolve) => {
