@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { HiqueueError, resolveCodec, type Codec } from '../index';
+import { HiqueueError, resolveCodec, type Codec, type Worker } from '../index';
 import type {
   LedgerEntry,
   LedgerEvents,
@@ -19,8 +19,8 @@ import { channelOf, parseChannel, parseId, type Kind } from './message';
 import { Outcomes } from './outcomes';
 import { Publisher } from './publisher';
 import { resend } from './resend';
-import { MAX_TIMER, checkName, integer, invalid, onlyKeys } from './settings';
-import { Subscriber, type Worker } from './subscriber';
+import { checkCloseOptions, checkName, checkSubscribeOptions, invalid, onlyKeys } from './settings';
+import { Subscriber } from './subscriber';
 import { Sweeper } from './sweeper';
 
 type CodecOption<T> = { codec?: 'bytes' | 'text' | 'json' | Codec<T> };
@@ -31,7 +31,7 @@ export class Ledger extends EventEmitter<LedgerEvents> {
   readonly #publisher: Publisher;
   readonly #outcomes: Outcomes;
   readonly #sweeper: Sweeper;
-  readonly #workers = new Set<Worker>();
+  readonly #workers = new Set<Worker<Buffer>>();
   readonly #warned = new Set<string>();
   #closing?: Promise<void>;
   /** Handlers may still publish while `close` waits for them. */
@@ -104,7 +104,8 @@ export class Ledger extends EventEmitter<LedgerEvents> {
   }
 
   /** Waits for running handlers and records what is in hand. The Redis client stays open. */
-  close(options?: { timeout?: number }): Promise<void> {
+  async close(options: { timeout?: number } = {}): Promise<void> {
+    checkCloseOptions(options);
     return (this.#closing ??= this.#close(options));
   }
 
@@ -169,19 +170,9 @@ export class Ledger extends EventEmitter<LedgerEvents> {
     handler: LedgerHandler<T>,
     options: LedgerSubscribeOptions,
   ): Promise<LedgerSubscription> {
-    const keys = ['concurrency', 'timeout', 'lease'];
-    const { kind } = parseChannel(channel);
-    onlyKeys(
-      `a ${kind}'s subscribe options`,
-      options,
-      kind === 'topic' ? [...keys, 'group'] : keys,
-    );
-    if (typeof handler !== 'function') throw invalid('The handler', 'a function', handler);
     // Checked here, so that a refused call leaves no group behind to collect messages.
-    for (const key of keys) {
-      const value = options[key as 'concurrency' | 'timeout' | 'lease'];
-      if (value !== undefined) integer(key, value, 1, MAX_TIMER);
-    }
+    checkSubscribeOptions(parseChannel(channel).kind, options);
+    if (typeof handler !== 'function') throw invalid('The handler', 'a function', handler);
     const name = checkName('group', options.group ?? DEFAULT_GROUP);
     const group = await this.#open(!!this.#closing).catalog.register(channel, name);
     const context = this.#open(!!this.#closing);

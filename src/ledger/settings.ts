@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { HiqueueError } from '../index';
-import type { LedgerOptions } from './api';
+import type { LedgerOptions, LedgerSubscribeOptions } from './api';
 
 export type Settings = Required<LedgerOptions>;
 
@@ -15,7 +15,7 @@ const OPTIONS = [
 ];
 const HOUR = 3_600_000;
 const MAX_NAME_BYTES = 200;
-export const MAX_TIMER = 2 ** 31 - 1;
+const MAX_TIMER = 2 ** 31 - 1;
 
 export function invalid(what: string, rule: string, value: unknown): HiqueueError {
   // What an object holds is not shown, since that could be a password.
@@ -67,6 +67,22 @@ export function resolveSettings(options: LedgerOptions): Settings {
     sweep: flag('sweep', options.sweep),
     migrate: flag('migrate', options.migrate),
   };
+}
+
+/** The ranges are those of a queue's `work`. */
+export function checkSubscribeOptions(kind: string, options: LedgerSubscribeOptions): void {
+  const keys = ['concurrency', 'timeout', 'lease', ...(kind === 'topic' ? ['group'] : [])];
+  onlyKeys(`a ${kind}'s subscribe options`, options, keys);
+  const { concurrency, timeout, lease } = options;
+  if (concurrency !== undefined) integer('concurrency', concurrency, 1, 100_000);
+  if (timeout !== undefined) integer('timeout', timeout, 1, MAX_TIMER);
+  if (lease !== undefined) integer('lease', lease, 250, MAX_TIMER);
+}
+
+export function checkCloseOptions(options: { timeout?: number }): void {
+  onlyKeys("close's options", options, ['timeout']);
+  const { timeout = Infinity } = options;
+  if (timeout !== Infinity) integer('timeout', timeout, 0, MAX_TIMER);
 }
 
 /** The pause that follows the nth try. */

@@ -1,5 +1,11 @@
 import { inspect } from 'node:util';
-import { HiqueueError, PermanentError, type Codec } from '../index';
+import {
+  HiqueueError,
+  PermanentError,
+  type Codec,
+  type HandlerContext as Delivery,
+  type Worker,
+} from '../index';
 import type { LedgerContext, LedgerHandler, LedgerSubscribeOptions } from './api';
 import type { Context } from './context';
 import type { GroupList } from './list';
@@ -9,20 +15,11 @@ import { hasKey } from './sql/tables';
 
 const MAX_REASON = 2000;
 
-/** What the queue's worker says about one delivery. */
-interface Delivery {
-  readonly attempt: number;
-  readonly signal: AbortSignal;
-}
-
-export interface Worker {
-  on(event: 'error', listener: (error: unknown) => void): unknown;
-  close(options?: { timeout?: number }): Promise<void>;
-}
-
-interface Workable {
-  work(handler: (bytes: Buffer, delivery: Delivery) => unknown, options: object): Worker;
-}
+/**
+ * A death counts against every entry that the process held. From the third on, the worker hands an
+ * entry out alone, so only then is the blame sure.
+ */
+const SURE_DEATHS = 3;
 
 class HandlerContext implements LedgerContext {
   constructor(
@@ -48,7 +45,7 @@ function reasonOf(error: unknown): string {
  * only the subscribers that died holding the entry.
  */
 export class Subscriber<T> {
-  readonly worker: Worker;
+  readonly worker: Worker<Buffer>;
 
   constructor(
     private readonly context: Context,
@@ -59,14 +56,14 @@ export class Subscriber<T> {
     private readonly options: LedgerSubscribeOptions,
   ) {
     const { concurrency, lease } = options;
-    this.worker = (context.client.queue(list.name) as unknown as Workable).work(
-      (bytes, delivery) => this.#handle(bytes, delivery),
-      {
+    this.worker = context.client
+      .queue(list.name)
+      .work((bytes, delivery) => this.#handle(bytes, delivery), {
         concurrency,
         lease,
-        attempts: context.settings.attempts + 1,
-      },
-    );
+        // Giving up is the ledger's decision, so that the reason is in SQL.
+        attempts: 2 ** 31 - 1,
+      });
     this.worker.on('error', context.warn);
   }
 
@@ -74,10 +71,11 @@ export class Subscriber<T> {
     const { list } = this;
     const { attempts } = this.context.settings;
     const { id, repeat, payload, attempt: sentAs } = unseal(bytes);
-    const attempt = sentAs + delivery.attempt - 1;
+    const deaths = delivery.attempt - 1;
+    const attempt = sentAs + deaths;
     const outcome: Outcome = { id, slot: list.group.slot, list };
-    if ((repeat || delivery.attempt > 1) && (await this.#isDone(outcome))) return;
-    if (delivery.attempt > 1 && attempt > attempts) {
+    if ((repeat || deaths > 0) && (await this.#isDone(outcome))) return;
+    if (deaths >= SURE_DEATHS && attempt > attempts) {
       const error = 'The subscriber died or lost its lease while it handled the message.';
       outcome.failure = { error, attempt: attempt - 1, final: true };
     } else {
