@@ -15,7 +15,7 @@ import { Refusal } from '../redis/refusal';
 import { Call, Effect } from '../redis/request';
 import type { Route } from '../redis/route';
 import { QueueKeys, uniqueToken } from '../store/keys';
-import type { Side } from '../store/lists';
+import { type Side, wakeOnce } from '../store/lists';
 import { getChannel, startTiming } from './diagnostics';
 import { isStrings } from './pop';
 
@@ -62,8 +62,9 @@ export class Blocker implements Borrower, Exchange {
     this.wakeKey = this.companions.wake(uniqueToken());
   }
 
+  /** A pop whose gets have ended counts too, since it can still take a message. */
   get waiting(): number {
-    return this.owner.waiting;
+    return Math.max(this.owner.waiting, Number(this.blocked));
   }
 
   get blocked(): boolean {
@@ -110,7 +111,9 @@ export class Blocker implements Borrower, Exchange {
   }
 
   onLost(cause: HiqueueError, progress: Progress): void {
+    const { wakeKey } = this;
     this.release(false);
+    if (progress === 'sent' && wakeKey) this.endGhost(wakeKey);
     if (progress === 'answering') {
       const message = `A message from ${JSON.stringify(this.keys[0])} may have been lost on its way here. ${cause.message}`;
       this.owner.onBlockFailed(new HiqueueError('OUTCOME_UNKNOWN', message, { cause }), false);
@@ -150,6 +153,17 @@ export class Blocker implements Borrower, Exchange {
     } else {
       network.work--;
     }
+  }
+
+  /** The server may not know that the link is dead, and would give the next put to its pop. */
+  private endGhost(wakeKey: string): void {
+    const { route } = this;
+    if (route.network.closing) return;
+    const call = new Call(Command.of(wakeOnce(wakeKey)), Effect.Idempotent);
+    call.wanted = () => !route.network.closing;
+    call.promise.catch(ignore);
+    route.sendFirst(call);
+    this.useWakeKey(this.companions.wake(uniqueToken()));
   }
 
   private useWakeKey(key: string | undefined): void {

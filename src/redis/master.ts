@@ -25,6 +25,8 @@ export class Master {
   readonly pool: Pool;
   /** Set from a failure until the server answers again. */
   error: HiqueueError | undefined;
+  /** The blocking connections that this outage's events have told of. */
+  private counted = new WeakSet<Connection>();
   private warned = false;
   private dismissed = false;
   private closed = false;
@@ -82,7 +84,8 @@ export class Master {
     this.error = error;
     this.pool.distrust();
     if (this.closed) return;
-    if (first) this.events.onDown({ address: this.address, error, waiting: this.pool.waiting });
+    const waiting = this.pool.countWaiting(this.counted);
+    if (first || waiting > 0) this.events.onDown({ address: this.address, error, waiting });
     // Waiting does not cure these, and a get that waits would never hear of them.
     if (!this.warned && hasCode(error, 'AUTH', 'DENIED', 'INVALID_ARGUMENT')) {
       this.warned = true;
@@ -94,6 +97,7 @@ export class Master {
     if (this.error === undefined) return;
     this.error = undefined;
     this.warned = false;
+    this.counted = new WeakSet();
     this.events.onUp(this.address);
   }
 

@@ -32,9 +32,14 @@ export class Pool {
     private readonly limits: Settings['pool'],
   ) {}
 
-  get waiting(): number {
+  /** How many gets wait on lent connections that are not yet in `counted`, which they join. */
+  countWaiting(counted: WeakSet<Connection>): number {
     let count = 0;
-    for (const borrower of this.lent.values()) count += borrower.waiting;
+    for (const [connection, { waiting }] of this.lent) {
+      if (waiting === 0 || counted.has(connection)) continue;
+      counted.add(connection);
+      count += waiting;
+    }
     return count;
   }
 

@@ -40,6 +40,14 @@ const PUSH_WHEN_FULL = `
 redis.call('LTRIM', KEYS[1], 0, -1)
 for i = 2, #ARGV do redis.call(ARGV[1], KEYS[1], ARGV[i]) end`;
 
+/** KEYS: a wake key. Blocked pops are served as soon as a script ends, so it need not last. */
+const WAKE_ONCE = `redis.call('LPUSH', KEYS[1], '') redis.call('PEXPIRE', KEYS[1], 100)`;
+
+/** Ends the pop that waits on `wakeKey`, if there is one, and leaves nothing behind. */
+export function wakeOnce(wakeKey: string): Argument[] {
+  return ['EVAL', WAKE_ONCE, 1, wakeKey];
+}
+
 /** Returns `messages` to the front of their list, the first of them foremost. */
 export function pushBack({ key, side }: Source, messages: Buffer[], full: boolean): Argument[] {
   const head = full ? ['EVAL', PUSH_WHEN_FULL, 1, key, `${side}PUSH`] : [`${side}PUSH`, key];
