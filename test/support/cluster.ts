@@ -72,6 +72,17 @@ export class TestCluster {
     }, 25_000);
   }
 
+  /** Adds a master that has no slots. */
+  async addNode() {
+    await this.#launch();
+    const added = this.nodes.at(-1)!;
+    for (const other of this.nodes.slice(0, -1)) {
+      await added.call('CLUSTER', 'MEET', '127.0.0.1', other.tlsPort ?? other.port);
+    }
+    await this.settled();
+    return added;
+  }
+
   /** The master of `key`, as `asked` sees it. */
   async owner(key: string, asked = this.nodes.find((node) => node.running)!) {
     const slot = await asked.call('CLUSTER', 'KEYSLOT', key);
@@ -102,21 +113,21 @@ export class TestCluster {
   }
 
   /** Starts to move the slot of `key` to another master. `moveKeys` and `finish` do the rest. */
-  async beginMove(key: string) {
+  async beginMove(key: string, target?: ClusterNode) {
     const from = await this.owner(key);
     const masters = [];
     for (const node of this.nodes)
       if ((await node.call('ROLE'))[0] === 'master') masters.push(node);
-    const to = masters[(masters.indexOf(from) + 1) % masters.length];
+    const to = target ?? masters[(masters.indexOf(from) + 1) % masters.length];
     const slot = await from.call('CLUSTER', 'KEYSLOT', key);
     await to.call('CLUSTER', 'SETSLOT', slot, 'IMPORTING', from.id);
     await from.call('CLUSTER', 'SETSLOT', slot, 'MIGRATING', to.id);
     const { password } = this.#options;
     const moveKeys = async (count = 1000) => {
       const keys = await from.call('CLUSTER', 'GETKEYSINSLOT', slot, count);
-      const target = ['127.0.0.1', to.tlsPort ?? to.port, '', 0, 5000];
+      const place = ['127.0.0.1', to.tlsPort ?? to.port, '', 0, 5000];
       const auth = password ? ['AUTH', password] : [];
-      if (keys.length > 0) await from.call('MIGRATE', ...target, ...auth, 'KEYS', ...keys);
+      if (keys.length > 0) await from.call('MIGRATE', ...place, ...auth, 'KEYS', ...keys);
       return keys.length;
     };
     const finish = async () => {

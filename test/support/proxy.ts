@@ -28,6 +28,7 @@ export class TcpProxy {
   #budget = { requests: Infinity, replies: Infinity };
   #onCut = { requests: () => {}, replies: () => {} };
   #split = false;
+  #pause = 0;
   #hangUp = false;
   #silent: Direction[] = [];
   readonly #links = new Set<Link>();
@@ -49,9 +50,10 @@ export class TcpProxy {
     for (const each of direction ? [direction] : BOTH) this.#delay[each] = ms;
   }
 
-  /** Passes data on one byte at a time. */
-  split(on = true) {
+  /** Passes data on one byte at a time, with `pause` ms after each. */
+  split(on = true, pause = 0) {
     this.#split = on;
+    this.#pause = pause;
   }
 
   /**
@@ -63,11 +65,11 @@ export class TcpProxy {
     return new Promise<void>((resolve) => (this.#onCut[direction] = resolve));
   }
 
-  /** Drops every open connection. */
-  cut() {
+  /** Drops every open connection. With `'client'` after `silence`, the backend never finds out. */
+  cut(side?: 'client') {
     for (const { client, backend } of this.#links) {
       client.destroy();
-      backend.destroy();
+      if (!side) backend.destroy();
     }
   }
 
@@ -78,6 +80,11 @@ export class TcpProxy {
   silence(direction?: Direction) {
     this.#silent = direction ? [direction] : BOTH;
     for (const link of this.#links) for (const each of this.#silent) link.silent.add(each);
+  }
+
+  /** Silences only the connection that was made last. */
+  silenceLatest() {
+    [...this.#links].at(-1)!.silent = new Set(BOTH);
   }
 
   /** Stops listening, so that new connections are refused. Open ones carry on until `cut`. */
@@ -160,7 +167,7 @@ export class TcpProxy {
       this.#budget[direction] -= size;
       this.forwarded[direction] += size;
       to.write(chunk.subarray(at, (at += size)));
-      if (this.#split) await nextTurn();
+      if (this.#split) await (this.#pause > 0 ? sleep(this.#pause) : nextTurn());
     }
   }
 }
