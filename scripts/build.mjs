@@ -3,9 +3,11 @@ import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { buildSync } from 'esbuild';
+import { bundleDashboard } from './dashboard.mjs';
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc], { stdio: 'inherit' });
+bundleDashboard();
 
 // A thread needs a file or a script, and a program that is bundled has none of our files.
 const { outputFiles } = buildSync({

@@ -17,6 +17,7 @@ const COMMANDS: Record<string, [heading: string, path: string]> = {
   ledger: ['Queues:', './ledger'],
 
   // Servers
+  dashboard: ['Servers:', './dashboard'],
 };
 
 const EXIT_CODES = `

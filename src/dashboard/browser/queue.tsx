@@ -1,0 +1,42 @@
+import type { VNode } from 'preact';
+import { PauseAction } from './actions';
+import { Charts } from './chart';
+import { capital, grouped } from './format';
+import type { Queue } from './history';
+import { Messages } from './messages';
+import { link, type Tab, TABS } from './route';
+import { Name, Status } from './widgets';
+import { Workers } from './workers';
+
+export function QueuePage({ queue, tab }: { queue: Queue; tab: Tab }): VNode {
+  return (
+    <>
+      <div class="title">
+        <h1>
+          <a href={link({})}>Queues</a>
+          <Name text={queue.name} />
+          <Status queue={queue} />
+        </h1>
+        <PauseAction queue={queue} />
+      </div>
+      <Charts samples={queue.samples} />
+      <section class="card">
+        <nav class="tabs" aria-label="States">
+          {TABS.map((each) => (
+            <a href={link({ queue: queue.name, tab: each })} aria-current={each === tab}>
+              {capital(each)}
+              <span class={`badge ${each === 'dead' && queue.dead > 0 ? 'bad' : ''}`}>
+                {grouped(queue[each])}
+              </span>
+            </a>
+          ))}
+        </nav>
+        {tab === 'workers' ? (
+          <Workers queue={queue.name} now={queue.time} />
+        ) : (
+          <Messages key={tab} queue={queue} state={tab} />
+        )}
+      </section>
+    </>
+  );
+}

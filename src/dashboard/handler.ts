@@ -1,0 +1,72 @@
+import { type AdminOptions, createAdmin } from '../admin';
+import type { Client } from '../index';
+import {
+  ACCESS_OPTIONS,
+  type AccessOptions,
+  checkKnown,
+  checkOption,
+  Guard,
+  HttpError,
+  type RequestHandler,
+  requireMethod,
+  SCOPE_OPTIONS,
+  type ScopeOptions,
+  Survey,
+  toHandler,
+} from '../monitor';
+import { changes, reads } from './api';
+import { PAGE } from './page';
+import { CHANGE_HEADER } from './protocol';
+
+export interface DashboardOptions extends AccessOptions, ScopeOptions, AdminOptions {
+  /** Refuses every change. */
+  readOnly?: boolean;
+  /** Milliseconds between the page's readings. Default 2,000. */
+  refresh?: number;
+}
+
+export const DASHBOARD_OPTIONS = [
+  ...ACCESS_OPTIONS,
+  ...SCOPE_OPTIONS,
+  'push',
+  'readOnly',
+  'refresh',
+] as const;
+
+/** The handler never looks at the path, so it works wherever it is mounted. */
+export function createDashboard(client: Client, options: DashboardOptions = {}): RequestHandler {
+  checkKnown(options, DASHBOARD_OPTIONS);
+  const { readOnly = false, refresh = 2000, push } = options;
+  checkOption('readOnly', typeof readOnly === 'boolean', 'true or false');
+  checkOption(
+    'refresh',
+    typeof refresh === 'number' && refresh >= 100 && refresh <= 3_600_000,
+    'from 100 to 3,600,000 milliseconds',
+  );
+  const guard = new Guard(options);
+  const admin = createAdmin(client, { push });
+  const source = { client, admin, survey: new Survey(admin, options), readOnly, refresh };
+  const reading = new Map(Object.entries(reads(source)));
+  const changing = new Map(Object.entries(changes(source)));
+
+  return toHandler(async (request) => {
+    const query = new URLSearchParams(/\?.*/.exec(request.url ?? '')?.[0]);
+    const api = query.get('api');
+    if (api === null) {
+      await guard.admitToPage(request);
+      requireMethod(request, 'GET', 'HEAD');
+      return PAGE;
+    }
+    await guard.admit(request);
+    const call = reading.get(api) ?? changing.get(api);
+    if (!call) throw new HttpError(404, 'There is no such call.');
+    requireMethod(request, changing.has(api) ? 'POST' : 'GET');
+    if (changing.has(api)) {
+      if (readOnly) throw new HttpError(403, 'The dashboard is read-only.');
+      if (!(CHANGE_HEADER in request.headers)) {
+        throw new HttpError(403, `A change needs the header ${CHANGE_HEADER}.`);
+      }
+    }
+    return { type: 'application/json', body: JSON.stringify(await call(query)) };
+  });
+}

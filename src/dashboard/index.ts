@@ -1,0 +1,2 @@
+export { createDashboard, type DashboardOptions } from './handler';
+export { type DashboardServer, type ServerOptions, startDashboard } from './server';

@@ -1,0 +1,89 @@
+/** What the server and the page say to each other. They ship together, so it has no version. */
+
+export const STATES = ['waiting', 'active', 'delayed', 'dead'] as const;
+export type State = (typeof STATES)[number];
+
+export const PAGE_MESSAGES = 20;
+/** How much of each message a page holds, and how much of one message can be asked for. */
+export const PREVIEW_BYTES = 16 * 1024;
+export const MESSAGE_BYTES = 1024 * 1024;
+/** A page of workers covers this many queues. */
+export const PAGE_WORKER_QUEUES = 25;
+
+/** No form can send a header, and another site's script needs a preflight, which is refused. */
+export const CHANGE_HEADER = 'x-hiqueue-dashboard';
+
+export interface QueueRow extends Record<State, number> {
+  name: string;
+  workers: number;
+  paused: boolean;
+  /** Messages a second. A queue has none until it has been read twice. */
+  rates?: { growth: number; completed: number; failed: number };
+}
+
+export interface Overview {
+  time: number;
+  address: string;
+  readOnly: boolean;
+  refresh: number;
+  queues: QueueRow[];
+  /** How many more queues there are, past the limit. */
+  omitted: number;
+}
+
+export interface MessageRow {
+  /** The start of the message, in base64. */
+  data: string;
+  size: number;
+  id?: string;
+  attempts?: number;
+  error?: string;
+  failedAt?: number;
+  dueAt?: number;
+  worker?: string;
+}
+
+export interface WorkerRow {
+  id: string;
+  queue: string;
+  host: string;
+  pid: number;
+  since: number;
+  concurrency: number;
+  active: number;
+  completed: number;
+  failed: number;
+  leaseLeft: number;
+}
+
+interface Place {
+  queue: string;
+  state: State;
+  offset: number;
+}
+
+/** Each call is `?api=<name>` with its arguments in the query, so the page works at any path. */
+export interface Reads {
+  overview(query: object): Overview;
+  messages(query: Place): MessageRow[];
+  message(query: Place): MessageRow[];
+  workers(query: { queue?: string; offset: number }): WorkerRow[];
+}
+
+/** Each gives the number of things that it changed. */
+export interface Changes {
+  pause(query: { queue: string }): number;
+  resume(query: { queue: string }): number;
+  clear(query: { queue: string }): number;
+  retry(query: { queue: string; id: string }): number;
+  remove(query: { queue: string; id: string }): number;
+  retryAll(query: { queue: string }): number;
+  removeAll(query: { queue: string }): number;
+}
+
+/** A worker that has died still holds its messages until another recovers them. */
+export const isWorked = (queue: Pick<QueueRow, 'workers' | 'active'>): boolean =>
+  queue.workers > 0 || queue.active > 0;
+
+/** After a longer pause in the readings, as when a tab was hidden, rates and charts start afresh. */
+export const longestGap = (refresh: number): number => Math.max(5 * refresh, 20_000);

@@ -1,0 +1,36 @@
+/** A Prometheus endpoint. Its figures come from Redis, so one process can report for all. */
+import { createAdmin } from '../admin';
+import type { Client } from '../index';
+import {
+  ACCESS_OPTIONS,
+  type AccessOptions,
+  checkKnown,
+  Guard,
+  type RequestHandler,
+  requireMethod,
+  SCOPE_OPTIONS,
+  type ScopeOptions,
+  Survey,
+  toHandler,
+} from '../monitor';
+import { CONTENT_TYPE, expose } from './exposition';
+
+export interface MetricsOptions extends AccessOptions, ScopeOptions {}
+
+export interface Metrics extends RequestHandler {
+  /** What a scrape gets, for adding to an endpoint that the application already has. */
+  text(): Promise<string>;
+}
+
+export function createMetrics(client: Client, options: MetricsOptions = {}): Metrics {
+  checkKnown(options, [...ACCESS_OPTIONS, ...SCOPE_OPTIONS]);
+  const guard = new Guard(options);
+  const survey = new Survey(createAdmin(client), options);
+  const text = async (): Promise<string> => expose(await survey.read());
+  const handler = toHandler(async (request) => {
+    await guard.admit(request);
+    requireMethod(request, 'GET', 'HEAD');
+    return { type: CONTENT_TYPE, body: await text() };
+  });
+  return Object.assign(handler, { text });
+}
