@@ -48,6 +48,11 @@ export const PROGRAMS = {
     },
     { name: 'Chromium', found: 'command -v chromium', 'apt-get': 'chromium' },
     {
+      name: "Prometheus's Python client",
+      found: '/usr/bin/python3 -c "import prometheus_client"',
+      'apt-get': 'python3-prometheus-client',
+    },
+    {
       name: 'pymemcache',
       found: '/usr/bin/python3 -c "import pymemcache"',
       'apt-get': 'python3-pymemcache',

@@ -1,0 +1,9 @@
+import { PermanentError } from 'hiqueue';
+
+/** Makes each message a dead letter, as a worker would. The queue must have none waiting. */
+export async function bury(queue, messages, reason = 'no such user') {
+  await queue.putMany(messages);
+  for (const delivery of await queue.reserveMany(messages.length)) {
+    await delivery.fail(new PermanentError(reason));
+  }
+}
