@@ -22,6 +22,7 @@ import { Totals } from './rates';
 
 export type { Preview } from '../store/inspect';
 
+export { type Check, diagnose } from './diagnose';
 export { type Rates, ratesBetween } from './rates';
 
 export interface AdminOptions {

@@ -6,13 +6,14 @@ import { print } from './output';
 import { counted, printable } from './printable';
 
 export function clearCommand(): Command {
-  return command('clear', "delete a queue's waiting messages, after asking")
+  return command('clear', "delete a queue's waiting and delayed messages, after asking")
     .argument('<queue>')
     .addOption(yesOption())
     .action((name: string, options: CommonOptions & { yes?: boolean }) =>
       withClient(options, async (client) => {
         const queue = client.queue(name);
-        const size = await queue.size();
+        const { waiting, delayed } = await queue.counts();
+        const size = waiting + delayed;
         let removed = 0;
         if (size > 0) {
           await confirm(

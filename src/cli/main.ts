@@ -9,12 +9,21 @@ import { printable } from './printable';
 /** Each command's help heading, and the module that exports its `<name>Command`. */
 const COMMANDS: Record<string, [heading: string, path: string]> = {
   put: ['Messages:', './put'],
+  get: ['Messages:', './get'],
   peek: ['Messages:', './peek'],
+  work: ['Messages:', './work'],
   size: ['Queues:', './size'],
   ls: ['Queues:', './ls'],
   top: ['Queues:', './top'],
+  pause: ['Queues:', './pause'],
+  resume: ['Queues:', './pause'],
   clear: ['Queues:', './clear'],
+  dead: ['Queues:', './dead'],
   ledger: ['Queues:', './ledger'],
+  publish: ['Topics:', './topics'],
+  subscribe: ['Topics:', './topics'],
+  doctor: ['Checks:', './doctor'],
+  bench: ['Checks:', './bench'],
 
   // Servers
   dashboard: ['Servers:', './dashboard'],

@@ -7,7 +7,7 @@ export function sizeCommand(): Command {
   return command('size', 'print the number of waiting messages')
     .argument('<queue>')
     .action(async (name: string, options: CommonOptions) => {
-      const size = await withClient(options, (client) => client.queue(name).size());
-      await print(options, size, String(size));
+      const { waiting } = await withClient(options, (client) => client.queue(name).counts());
+      await print(options, waiting, String(waiting));
     });
 }
