@@ -21,6 +21,9 @@ export interface DashboardServer extends AsyncDisposable {
   close(): Promise<void>;
 }
 
+/** Room for the longest queue name, once it is percent-encoded in an address. */
+const MAX_HEADER_BYTES = 64 * 1024;
+
 /** The loopback address that reaches a server which listens on every address. */
 const WILDCARDS: Record<string, string | undefined> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
 
@@ -42,7 +45,7 @@ export async function startDashboard(
   const dashboard = createDashboard(client, { ...rest, hosts });
   const metrics = createMetrics(client, { token, authorize, hosts, match, queues });
 
-  const server = createServer((request, response) =>
+  const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES }, (request, response) =>
     (/^\/metrics\/?(\?|$)/.test(request.url ?? '') ? metrics : dashboard)(request, response),
   );
   await once(server.listen(port, host), 'listening');

@@ -24,8 +24,6 @@ const MAX_QUEUES = 10_000;
 const BATCH = 250;
 /** A search walks every key in Redis, so it gets at most this share of the time. */
 const SEARCH_SHARE = 0.05;
-/** A search that sat out an outage was slow without being costly. */
-const LONGEST_REST = 300_000;
 /** A reading waits this long for a search, and then goes on with the names that it has. */
 const SEARCH_PATIENCE = 100;
 /** Redis drops an empty list, so a queue is followed by name for this long after it was found. */
@@ -39,6 +37,7 @@ export class Survey {
   #omitted = 0;
   #searched = false;
   #nextSearch = 0;
+  #lastSearchTook = 0;
   #search: Promise<void> | undefined;
   #reading: Promise<Snapshot> | undefined;
 
@@ -103,7 +102,9 @@ export class Survey {
       if (this.#seen.size < MAX_QUEUES && !this.#seen.has(name)) this.#seen.set(name, time);
     }
     this.#omitted = Math.max(found.length - MAX_QUEUES, 0);
-    this.#nextSearch = now + Math.min((now - started) / SEARCH_SHARE, LONGEST_REST);
+    // One slow search may only have sat out an outage, so it takes two to earn a long rest.
+    this.#nextSearch = now + Math.min(now - started, this.#lastSearchTook) / SEARCH_SHARE;
+    this.#lastSearchTook = now - started;
     this.#searched = true;
   }
 }

@@ -36,10 +36,10 @@ async function expectServed(url, headers = {}) {
 }
 
 /** Both handlers, on connections that seem to come from another machine. */
-function listenAsRemote(options) {
+function listenAsRemote(options, address = '192.0.2.7') {
   const [dashboard, metrics] = [createDashboard(client, options), createMetrics(client, options)];
   return listen((request, response) => {
-    Object.defineProperty(request.socket, 'remoteAddress', { value: '192.0.2.7' });
+    Object.defineProperty(request.socket, 'remoteAddress', { value: address });
     (request.url === '/metrics' ? metrics : dashboard)(request, response);
   });
 }
@@ -72,6 +72,11 @@ describe('without a token', () => {
 
   test('a mounted handler refuses another machine', async () => {
     await expectRefused(await listenAsRemote({}), 403);
+    await expectRefused(await listenAsRemote({}, '::ffff:192.0.2.7'), 403);
+  });
+
+  test('a mounted handler knows loopback on a dual-stack socket', async () => {
+    await expectServed(await listenAsRemote({}, '::ffff:127.0.0.1'));
   });
 
   test.each(['x-forwarded-for', 'forwarded'])('a proxy that sends %s is refused', async (name) => {

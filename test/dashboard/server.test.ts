@@ -37,6 +37,14 @@ test('bad requests get a status and a reason', async () => {
   expect((await send(`${url}%zz?api=messages&queue=%zz&state=%`)).status).toBe(404);
 });
 
+test('a queue with the longest name can be read', async () => {
+  const client = await open(redis.url);
+  const queue = '列'.repeat(4096);
+  await client.queue(queue).put('x');
+  const page = await read(await serve(client), 'messages', { queue, state: 'waiting' });
+  expect(page).toEqual([{ size: 1, data: btoa('x') }]);
+});
+
 test('an id that is a range removes no dead letter', async () => {
   const client = await open(redis.url);
   await bury(client.queue('mail'), ['a', 'b']);
