@@ -7,6 +7,9 @@ import { peerVersions } from './install.mjs';
 import { saveResult } from './results.mjs';
 import { printRanking, printRow } from './tables.mjs';
 
+// V8 compiles on other threads for this long, and they take a core from the client or from Redis.
+const WARM_UP = 500;
+
 function schedule(row, options) {
   const [time, rounds] = options.quick ? [60, 1] : row.goals ? [120, 5] : [100, 3];
   return {
@@ -42,9 +45,12 @@ async function runRow(suiteName, row, clients, options, defer) {
   defer(() => Promise.all(contestants.map((contestant) => contestant.stop())));
 
   const { time, rounds } = schedule(row, options);
-  for (let round = row.once || row.fresh ? 0 : -1; round < rounds; round++) {
+  for (const contestant of row.once || row.fresh ? [] : contestants) {
+    await contestant.round({ time: Math.max(time, WARM_UP), warmup: true });
+  }
+  for (let round = 0; round < rounds; round++) {
     const order = round % 2 === 0 ? contestants : contestants.toReversed();
-    for (const contestant of order) await contestant.round({ time, warmup: round < 0 });
+    for (const contestant of order) await contestant.round({ time, warmup: false });
   }
   return {
     ...{ name, metrics, goals, fallbackGoals, referenceGoals, headline, time, rounds },

@@ -1,9 +1,15 @@
 // The time that a lone message takes to reach an idle receiver in another process.
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { latency, now } from '../harness/metrics.mjs';
 
 const PAUSE = 1;
 const SKIPPED = 10; // sent before the receiver is sure to be waiting
+const WARM_UP = 6000; // enough calls for V8 to compile each client's path
+
+/** A pause just long enough for the receiver to be waiting again. */
+async function spin() {
+  for (const end = now() + 150; now() < end;) await setImmediate();
+}
 
 /**
  * `sender(client, key)` returns send(text). `listen(client, key, onMessage)` starts receiving.
@@ -17,11 +23,11 @@ export const handoff = ({ sender, listen, ...row }) => ({
 
   async run(client, context) {
     const send = (context.send ??= await sender(client, context.key));
-    const count = SKIPPED + Math.ceil(context.time / PAUSE);
+    const count = context.warmup ? WARM_UP : SKIPPED + Math.ceil(context.time / PAUSE);
     await context.remote(0);
     const arrived = context.remote(count);
     for (let sent = 0; sent < count; sent++) {
-      await sleep(PAUSE);
+      await (context.warmup ? spin() : sleep(PAUSE));
       await send(String(now()).padEnd(64));
     }
     return latency((await arrived).slice(SKIPPED));
