@@ -27,6 +27,7 @@ const COMMANDS: Record<string, [heading: string, path: string]> = {
 
   // Servers
   dashboard: ['Servers:', './dashboard'],
+  starling: ['Servers:', './starling'],
 };
 
 const EXIT_CODES = `

@@ -1,0 +1,224 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Queue } from '../index';
+import { AgeGauge } from './age';
+import type { Mode } from './command';
+import type { Hub } from './hub';
+import { unwrap, type StarlingItem } from './item';
+import { Line, type Fetched, type Taken } from './line';
+
+type Done = (error?: unknown) => void;
+
+/** Until an item has been seen, guess high: a guess that is too low costs memory. */
+const FIRST_GUESS = 64 * 1024;
+const PEEK_INTERVAL = 25;
+const PAGE_BYTES = 256 * 1024;
+const MAX_PAGE = 1000;
+/** An open item comes back for as long as it takes: memcache clients cannot see dead letters. */
+const ATTEMPTS = 2 ** 31 - 1;
+
+/** One queue's traffic from all connections, sent to Redis once per turn of the event loop. */
+export class Lane {
+  private messages: Buffer[] = [];
+  private callbacks: Done[] = [];
+  private returned: Taken[] = [];
+  private settlements: (() => Promise<void>)[] = [];
+  private readonly lines = new Map<Mode, Line>();
+  private writes = 0;
+  private scheduled = false;
+  private seenSize: number | undefined;
+
+  readonly gauge = new AgeGauge();
+  totalItems = 0;
+  expiredItems = 0;
+  /** Whether the lane was used since the hub last looked for ones to forget. */
+  touched = true;
+
+  constructor(
+    readonly queue: Queue<Buffer>,
+    private readonly hub: Hub,
+  ) {}
+
+  get idle(): boolean {
+    return !this.scheduled && this.writes === 0 && [...this.lines.values()].every((l) => l.idle);
+  }
+
+  get expectedSize(): number {
+    return this.seenSize ?? FIRST_GUESS;
+  }
+
+  put(message: Buffer, done: Done): void {
+    this.messages.push(message);
+    this.callbacks.push(done);
+    this.schedule();
+  }
+
+  line(mode: Mode): Line {
+    let line = this.lines.get(mode);
+    if (!line) {
+      const source = {
+        fetch: (max: number, signal?: AbortSignal) => this[mode](max, signal),
+        dropExpired: () => this.dropExpired(mode),
+        giveBack: (taken: Taken) => this.giveBack(taken),
+        schedule: () => this.schedule(),
+        expectedSize: () => this.expectedSize,
+      };
+      this.lines.set(mode, (line = new Line(source, this.hub.outbound)));
+    }
+    return line;
+  }
+
+  /** Returns an item to the front. Those returned in one turn keep their order. */
+  giveBack(taken: Taken): void {
+    if (!taken.removed && !taken.delivery) return;
+    this.returned.push(taken);
+    this.schedule();
+  }
+
+  /** Confirms or returns an open item, together with the others of this turn. */
+  settle({ delivery }: Taken, verb: 'ack' | 'release', done: Done): void {
+    const settled = (held: boolean): void => {
+      if (!held) this.hub.report('An open item may be delivered twice', 'its lease was lost');
+      done();
+    };
+    this.settlements.push(() => delivery![verb]().then(settled, done));
+    this.schedule();
+  }
+
+  /** Empties the queue, and tells whether there was one. As in Starling, an empty one counts. */
+  async delete(): Promise<boolean> {
+    const existed = (await this.queue.clear()) > 0 || this.totalItems > 0;
+    this.totalItems = this.expiredItems = this.gauge.age = 0;
+    return existed;
+  }
+
+  /** Returns to the list what was open when a server died. `reserve` would find it unaided. */
+  async recover(): Promise<void> {
+    const wanted = [...this.lines].some(([mode, line]) => mode !== 'open' && line.checkUse());
+    if (wanted) await this.queue.recover();
+  }
+
+  /** Writes go first, so that a get sees every put that was read before it. */
+  flush(): void {
+    this.scheduled = false;
+    if (this.settlements.length > 0) for (const send of this.settlements.splice(0)) void send();
+    if (this.returned.length > 0) void this.sendReturned();
+    if (this.messages.length > 0) void this.sendPuts();
+    for (const line of this.lines.values()) line.advance();
+  }
+
+  private schedule(): void {
+    if (this.scheduled) return;
+    this.scheduled = true;
+    this.hub.turns.afterRequests(this);
+  }
+
+  private async sendPuts(): Promise<void> {
+    const { messages, callbacks } = this;
+    this.messages = [];
+    this.callbacks = [];
+    this.observe(messages);
+    let failure: unknown;
+    this.writes++;
+    try {
+      const length = await this.queue.putMany(messages);
+      this.totalItems += messages.length;
+      this.hub.counters.total_items += messages.length;
+      this.gauge.put(messages.length, length, performance.now());
+    } catch (error) {
+      failure = error;
+    }
+    this.writes--;
+    for (const done of callbacks) done(failure);
+  }
+
+  private async sendReturned(): Promise<void> {
+    const returned = this.returned.splice(0);
+    const releases = returned.flatMap(({ delivery }) => delivery?.release() ?? []);
+    const puts = returned
+      .reverse()
+      .flatMap(({ removed }) => (removed ? this.queue.put(removed, { priority: 'high' }) : []));
+    this.writes++;
+    await Promise.all([...releases, ...puts]).catch((error: unknown) =>
+      this.hub.report(`An item could not be returned to ${JSON.stringify(this.queue.name)}`, error),
+    );
+    this.writes--;
+  }
+
+  private async take(max: number, signal?: AbortSignal): Promise<Fetched> {
+    const messages = await this.queue.getMany(max, signal ? { signal } : { timeout: 0 });
+    const taken: Taken[] = [];
+    for (const removed of messages) {
+      const item = unwrap(removed);
+      if (this.isLive(item)) taken.push({ item, removed });
+    }
+    return { taken: this.record(messages, taken), drained: messages.length < max };
+  }
+
+  private async open(max: number, signal?: AbortSignal): Promise<Fetched> {
+    const timeout = signal ? undefined : 0;
+    const deliveries = await this.queue.reserveMany(max, { signal, timeout, attempts: ATTEMPTS });
+    const taken: Taken[] = [];
+    for (const delivery of deliveries) {
+      const item = unwrap(delivery.value);
+      if (this.isLive(item)) taken.push({ item, delivery });
+      else delivery.ack().catch((error) => this.hub.report('An expired item was kept', error));
+    }
+    const messages = deliveries.map(({ value }) => value);
+    // A claim may stop short for other reasons than an empty queue, such as its size.
+    return { taken: this.record(messages, taken), drained: messages.length === 0 };
+  }
+
+  /** Redis cannot wait for a message without moving it, so a peek that waits has to poll. */
+  private async peek(max: number, signal?: AbortSignal): Promise<Fetched> {
+    let item = await this.firstLive();
+    while (!item && signal) {
+      await sleep(PEEK_INTERVAL, undefined, { signal });
+      item = await this.firstLive();
+    }
+    return { taken: item ? new Array<Taken>(max).fill({ item }) : [], drained: !item };
+  }
+
+  private async firstLive(): Promise<StarlingItem | undefined> {
+    for (let offset = 0, count = 1; ;) {
+      const messages = await this.queue.peekMany(count, { offset });
+      this.observe(messages);
+      const item = messages.map(unwrap).find((each) => this.isLive(each));
+      if (item || messages.length < count) return item;
+      offset += count;
+      count = Math.min(4 * count, this.pageSize);
+    }
+  }
+
+  /** Takes a page of the expired items at the head, which a lone get would take one by one. */
+  private async dropExpired(mode: Mode): Promise<void> {
+    const page = await this.queue.peekMany(this.pageSize);
+    const live = page.findIndex((message) => this.isLive(unwrap(message)));
+    const count = live < 0 ? page.length : live;
+    if (count === 0) return;
+    // These are live only if another consumer has just taken some of the expired ones.
+    for (const taken of (await this[mode](count)).taken) this.giveBack(taken);
+  }
+
+  private get pageSize(): number {
+    return Math.min(MAX_PAGE, Math.ceil(PAGE_BYTES / this.expectedSize));
+  }
+
+  private isLive({ expiresAt }: StarlingItem): boolean {
+    return expiresAt === 0 || expiresAt > this.hub.clock.now();
+  }
+
+  private record(messages: Buffer[], taken: Taken[]): Taken[] {
+    if (messages.length > 0) this.gauge.took(messages.length, performance.now());
+    this.observe(messages);
+    this.expiredItems += messages.length - taken.length;
+    return taken;
+  }
+
+  /** The estimate rises at once and falls by halves. */
+  private observe(messages: Buffer[]): void {
+    if (messages.length === 0) return;
+    let bytes = 1;
+    for (const message of messages) bytes += message.length;
+    this.seenSize = Math.ceil(Math.max(bytes / messages.length, (this.seenSize ?? 0) / 2));
+  }
+}

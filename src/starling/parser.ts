@@ -1,0 +1,189 @@
+import { answer, fatalError, type Command, type Put, type Request } from './command';
+import { parseLine } from './text';
+
+const CR = 13;
+const LF = 10;
+/** The first byte of every request in memcached's binary protocol. */
+const BINARY_MAGIC = 0x80;
+const MAX_LINE = 2048;
+/** A get may name many queues. */
+const MAX_GET_LINE = 64 * 1024;
+const KNOWN_LINES = 1024;
+const NOTHING = Buffer.alloc(0);
+
+/** Clients send the same few lines over and over, so the latest are kept by a hash of their bytes. */
+const known = new Array<{ line: string; request: Request } | undefined>(KNOWN_LINES).fill(
+  undefined,
+);
+
+interface Body {
+  /** Undefined when the command was refused, and its body is only skipped. */
+  put: Put | undefined;
+  size: number;
+  received: number;
+  /** A bare LF may end the body only if one ended its command: else a count one too high passes. */
+  needsCr: boolean;
+  sawCr: boolean;
+}
+
+/** Cuts a byte stream into commands, with the same result wherever the stream was split. */
+export class Parser {
+  /** The unread input is from `offset` to `end`. */
+  private input: Buffer = NOTHING;
+  private offset = 0;
+  private end = 0;
+  private borrowed = false;
+  /** The start of a line whose end has not come yet. */
+  private line = '';
+  private body: Body | undefined;
+  /** The commands of the current line that are still to come. */
+  private rest: Iterator<Command, undefined> | undefined;
+  private stopped = false;
+  /** The body of the put that `next` returned last, until `dropData`. */
+  data: Buffer = NOTHING;
+
+  /** `admit` is asked before memory is set aside for a body. While it refuses, parsing waits. */
+  constructor(
+    private readonly maxItemSize: number,
+    private readonly admit: (size: number) => boolean,
+  ) {}
+
+  get unread(): number {
+    return this.end - this.offset;
+  }
+
+  get inBody(): boolean {
+    return this.body !== undefined;
+  }
+
+  /** Whether `next` has anything to work on. */
+  get hasInput(): boolean {
+    return this.unread > 0 || this.rest !== undefined;
+  }
+
+  /** Borrows the bytes. Call `retain` before they change. */
+  feed(bytes: Buffer, length: number): void {
+    if (this.stopped) return;
+    this.borrowed = this.unread === 0;
+    if (this.borrowed) this.use(bytes, length);
+    else this.use(Buffer.concat([this.remainder(), bytes.subarray(0, length)]));
+  }
+
+  retain(): void {
+    if (this.unread === 0) this.use(NOTHING, 0);
+    else if (this.borrowed) this.use(Buffer.from(this.remainder()));
+    this.borrowed = false;
+  }
+
+  dropData(): void {
+    this.data = NOTHING;
+  }
+
+  /** Drops what is unread, and all later input. */
+  stop(): void {
+    this.stopped = true;
+    this.rest = this.body = undefined;
+    this.use(NOTHING);
+  }
+
+  next(): Command | undefined {
+    let command = this.rest?.next().value;
+    if (command) return command;
+    this.rest = undefined;
+    while (command === undefined && this.offset < this.end) {
+      const { body, offset } = this;
+      command = body ? this.readBody(body) : this.readLine();
+      if (offset === this.offset) break;
+    }
+    if (command?.kind === 'answer' && command.last) this.stop();
+    return command;
+  }
+
+  private use(input: Buffer, end = input.length): void {
+    this.input = input;
+    this.offset = 0;
+    this.end = end;
+  }
+
+  private remainder(): Buffer {
+    return this.input.subarray(this.offset, this.end);
+  }
+
+  private readLine(): Command | undefined {
+    const { input, offset, end } = this;
+    if (this.line === '' && input[offset] === BINARY_MAGIC) {
+      return fatalError('the binary protocol is not supported: use the text or meta protocol');
+    }
+    let at = offset;
+    let hash = 0;
+    for (; at < end && input[at] !== LF; at++) hash = (hash * 31 + input[at]) & (KNOWN_LINES - 1);
+    const whole = at < end;
+    this.offset = whole ? at + 1 : at;
+    let entry = known[hash];
+    if (!(whole && this.line === '' && entry && spells(input, offset, at, entry.line))) {
+      const line = this.line + input.toString('latin1', offset, at);
+      if (line.length > MAX_LINE && (line.length > MAX_GET_LINE || !/^gets? /i.test(line))) {
+        return fatalError('line too long');
+      }
+      this.line = whole ? '' : line;
+      if (!whole) return undefined;
+      entry = { line, request: parseLine(line) };
+      if (line.length <= MAX_LINE) known[hash] = entry;
+    }
+    return this.begin(entry.line, entry.request);
+  }
+
+  private begin(line: string, { command, bodySize: size, rest }: Request): Command | undefined {
+    this.rest = rest?.();
+    if (size === undefined) return command;
+    const needsCr = line.charCodeAt(line.length - 1) === CR;
+    this.body = { put: undefined, size, received: 0, needsCr, sawCr: false };
+    if (command.kind !== 'put') return command;
+    if (size > this.maxItemSize) {
+      // Clients recognise these words of memcached's.
+      const text = 'SERVER_ERROR object too large for cache\r\n';
+      return { ...answer(text), unexpected: command.stored === '' };
+    }
+    this.body.put = command;
+    this.dropData();
+    return undefined;
+  }
+
+  private readBody(body: Body): Command | undefined {
+    const { input, offset } = this;
+    const { put, size, received } = body;
+    if (received === size) return this.readEnding(body, input[offset]);
+
+    const count = Math.min(size - received, this.end - offset);
+    if (put) {
+      if (received === 0) {
+        if (!this.admit(size)) return undefined;
+        this.data = Buffer.allocUnsafe(size);
+      }
+      copy(input, offset, count, this.data, received);
+    }
+    body.received += count;
+    this.offset += count;
+    return undefined;
+  }
+
+  private readEnding(body: Body, byte: number): Command | undefined {
+    if (byte === CR && !body.sawCr) body.sawCr = true;
+    else if (byte === LF && (body.sawCr || !body.needsCr)) this.body = undefined;
+    else return fatalError('bad data chunk');
+    this.offset++;
+    return this.body ? undefined : body.put;
+  }
+}
+
+function spells(bytes: Buffer, from: number, to: number, text: string): boolean {
+  if (text.length !== to - from) return false;
+  for (let at = from; at < to; at++) if (bytes[at] !== text.charCodeAt(at - from)) return false;
+  return true;
+}
+
+function copy(source: Buffer, from: number, count: number, target: Buffer, to: number): void {
+  // `Buffer.copy` has a fixed cost of about this many turns of the loop.
+  if (count > 96) source.copy(target, to, from, from + count);
+  else for (let index = 0; index < count; index++) target[to + index] = source[from + index];
+}
