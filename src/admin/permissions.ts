@@ -16,14 +16,14 @@ const USES: { use: string; status: Check['status']; commands: Record<string, num
     status: 'problem',
     commands: {
       ...{ LPUSH: 2, RPUSH: 2, LPOP: 1, RPOP: 1, BLPOP: 2, BRPOP: 2, LLEN: 1, LRANGE: 3 },
-      ...{ LTRIM: 3, DEL: 1, PEXPIRE: 2, EVAL: 2, PING: 0 },
+      ...{ LINDEX: 2, LTRIM: 3, DEL: 1, PEXPIRE: 2, EVAL: 2, PING: 0 },
     },
   },
   {
     use: 'workers',
     status: 'problem',
     commands: {
-      ...{ LMOVE: 4, BLMOVE: 5, EXISTS: 1, UNLINK: 1, GET: 1, SET: 3, TIME: 0 },
+      ...{ LMOVE: 4, BLMOVE: 5, EXISTS: 1, UNLINK: 1, GET: 1, SET: 3, TIME: 0, EVALSHA: 2 },
       ...{ HSET: 4, HGET: 2, HMGET: 2, HDEL: 2, HEXISTS: 2, HINCRBY: 3, HKEYS: 1, HVALS: 1 },
       ...{ ZADD: 3, ZREM: 2, ZCARD: 1, ZCOUNT: 3, ZSCORE: 2, ZRANGE: 3, ZRANGEBYSCORE: 3 },
       ...{ ZREVRANGEBYSCORE: 3, ZREMRANGEBYRANK: 3, ZREMRANGEBYSCORE: 3, PUBLISH: 2 },
