@@ -76,7 +76,7 @@ export class Dispatch {
       db.build
         .selectFrom('hiqueue_messages')
         .select(COLUMNS)
-        .where(hasKey(keys))
+        .where(hasKey(db, keys))
         .where(this.#isMine)
         .orderBy('id'),
     );

@@ -101,7 +101,10 @@ export async function readPayloads(
   { db }: Context,
   ids: readonly string[],
 ): Promise<Map<string, Buffer>> {
-  const origins = hasKey(ids.map((id) => ({ id, slot: ORIGIN })));
+  const origins = hasKey(
+    db,
+    ids.map((id) => ({ id, slot: ORIGIN })),
+  );
   const rows = await db.read(
     db.build.selectFrom('hiqueue_messages').select(['id', 'payload']).where(origins),
   );

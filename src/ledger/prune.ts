@@ -73,6 +73,6 @@ function deleteDone({ db }: Context, keys: readonly Key[], routed: number): Comp
   const from = db.driver.mysql
     ? sql`hiqueue_messages from hiqueue_messages force index (primary)`
     : sql`from hiqueue_messages`;
-  const statement = sql`delete ${from} where ${hasKey(keys)} and ${isDone} and routed + 0 = ${routed}`;
+  const statement = sql`delete ${from} where ${hasKey(db, keys)} and ${isDone} and routed + 0 = ${routed}`;
   return { compile: () => statement.compile(db.build) };
 }

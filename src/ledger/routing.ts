@@ -77,7 +77,7 @@ async function routePage(
             'size',
             ...Object.entries(copy).map(([name, value]) => sql.lit(value).as(`new_${name}`)),
           ])
-          .where(hasKey(origins))
+          .where(hasKey(db, origins))
           .orderBy('id'),
       );
     // Another sweeper may have been here first.

@@ -65,6 +65,10 @@ export class Subscriber<T> {
         attempts: 2 ** 31 - 1,
       });
     this.worker.on('error', context.warn);
+    this.worker.on('lost', ({ running }) => {
+      const text = `A subscriber of ${list.name} lost its lease, so ${running} running handlers' messages will be delivered again.`;
+      context.warn(new HiqueueError('LEASE_LOST', text));
+    });
   }
 
   async #handle(bytes: Buffer, delivery: Delivery): Promise<void> {
@@ -124,7 +128,7 @@ export class Subscriber<T> {
     const query = db.build
       .selectFrom('hiqueue_messages')
       .select('state')
-      .where(hasKey([key]));
+      .where(hasKey(db, [key]));
     const rows = await db.read(query).catch(warn);
     if (String(rows?.[0]?.state) !== 'done') return false;
     this.context.inBackground(this.list.forget([key.id]));

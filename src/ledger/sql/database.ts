@@ -50,7 +50,8 @@ export interface Driver {
   /** Set for MySQL, whose `insert ignore` and index hints have their own syntax. */
   readonly mysql?: true;
   bind(parameters: readonly unknown[]): readonly unknown[];
-  /** The store's quickest way to insert many rows. This is the one statement that Kysely is too slow for. */
+  // The two parts of a statement that grow with a batch. Each store has its own quickest form.
+  among(ids: readonly string[]): RawBuilder<unknown>;
   insert(rows: readonly NewRow[]): Statement[];
   connect(): Promise<Connection> | Connection;
   /** Runs a statement on the user's own connection. Gives undefined if it is not one. */

@@ -64,6 +64,7 @@ export function mysqlDriver(pool: Pool, close: Driver['close'] = () => {}): Driv
       parameters.map((value) =>
         typeof value === 'string' && !PLAIN.test(value) ? Buffer.from(value) : value,
       ),
+    among: (ids) => sql.raw(`in (${ids.map(literal).join()})`),
     insert(rows) {
       const tuples = rows.map((row) => Object.values(row).map(literal).join());
       return [{ sql: `${insertInto(rows[0])} values (${tuples.join('),(')})`, parameters: [] }];

@@ -60,6 +60,7 @@ export function postgresDriver(pool: pg.Pool, close: Driver['close'] = ignore): 
     now: sql`floor(extract(epoch from clock_timestamp()) * 1000)`,
     maxPayload: sql.lit(MAX_PAYLOAD),
     bind: (parameters) => parameters,
+    among: (ids) => sql`= any(${ids})`,
     insert: (rows) => [insertArrays(rows)],
     async connect() {
       const client = await pool.connect();

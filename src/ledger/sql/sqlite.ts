@@ -70,6 +70,7 @@ export function sqliteDriver(handle: () => Sqlite.Database, close = (): void => 
     now: sql`cast((julianday('now') - 2440587.5) * 86400000 as integer)`,
     maxPayload: sql.lit(MAX_PAYLOAD),
     bind: (parameters) => parameters,
+    among: (ids) => sql`in (select value from json_each(${JSON.stringify(ids)}))`,
     // One prepared statement serves every row.
     insert(rows) {
       const sql = `${insertInto(rows[0])} values (${Object.keys(rows[0]).fill('?').join()})`;

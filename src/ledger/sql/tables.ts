@@ -76,9 +76,9 @@ export function keyOf(row: Key): Key {
   return { id: String(row.id), slot: Number(row.slot) };
 }
 
-export function hasKey(keys: readonly Key[]): Expression<SqlBool> {
+export function hasKey({ driver }: Database, keys: readonly Key[]): Expression<SqlBool> {
   const bySlot = [...groupBy(keys, (key) => key.slot)].map(
-    ([slot, rows]) => sql`(slot = ${slot} and id in (${sql.join(rows.map((row) => row.id))}))`,
+    ([slot, rows]) => sql`(slot = ${slot} and id ${driver.among(rows.map((row) => row.id))})`,
   );
   return sql`(${sql.join(bySlot, sql` or `)})`;
 }
@@ -94,5 +94,5 @@ export function updateRows(db: Database, keys: readonly Key[]): Update {
   const update = db.driver.mysql
     ? (db.build.updateTable(hinted) as unknown as Update)
     : db.build.updateTable('hiqueue_messages');
-  return update.where(hasKey(keys));
+  return update.where(hasKey(db, keys));
 }
