@@ -49,8 +49,8 @@ function drive(
     if (Math.random() < fails) throw new Error('The upstream server answered 502');
   };
   for (let i = 0; i < workers; i++) {
- queue.work(handle, { concurrency, attempts: 3, backoff: 4000 }).on('failed', () => {});
-}
+    queue.work(handle, { concurrency, attempts: 3, backoff: 4000 }).on('failed', () => {});
+  }
   void put(backlog);
   return setInterval(() => {
     const wave = 1 + 0.8 * Math.sin((performance.now() / 1000 / period) * 2 * Math.PI);
