@@ -8,7 +8,7 @@ import { Command, type Prefix } from '../redis/command';
 import { popFirst, type Source } from '../store/lists';
 import { Blocker, type BlockerOwner } from './blocker';
 import { getChannel, report } from './diagnostics';
-import type { Gate } from './gate';
+import type { Gate, Obstacle } from './gate';
 import { Pop, type PopOwner } from './pop';
 import { putBack } from './put-back';
 import type { Taker } from './taker';
@@ -32,7 +32,7 @@ export class Consumer implements PopOwner, BlockerOwner {
   /** Takers have been added that must not be popped for until `seal`. */
   private open = false;
   /** Set while the gate is shut for abandoned pops. */
-  private hold: NodeJS.Timeout | undefined;
+  private hold: { shut: Obstacle; timer: NodeJS.Timeout } | undefined;
   /** The part of `asked` that the hold is for. What those pops bring goes back. */
   private abandoned = 0;
   /** The blocked pop has outlasted one hold, and gets no other. */
@@ -52,6 +52,7 @@ export class Consumer implements PopOwner, BlockerOwner {
   }
 
   add(taker: Taker): void {
+    if (this.takers.demand === 0) this.dry = false;
     this.open = true;
     this.takers.add(taker);
   }
@@ -170,7 +171,7 @@ export class Consumer implements PopOwner, BlockerOwner {
       takers.serveSpare();
       this.returnSpare();
     }
-    if (takers.waiting === 0 && (blocked || this.asked > 0) && !this.hold) this.abandon(blocked);
+    if (takers.waiting === 0 && (blocked || this.asked > this.abandoned)) this.abandon(blocked);
     if (this.open) return;
     if (this.route.network.closed) {
       for (const taker of takers.line.all()) takers.fail(taker, closedError());
@@ -219,37 +220,46 @@ export class Consumer implements PopOwner, BlockerOwner {
     });
   }
 
-  /** Starts a hold if a pop is at the server for takers that have all ended. */
+  /** Starts a hold if a pop is on its way for takers that have all ended. */
   private abandon(blocked: boolean): void {
     const { route } = this;
-    // Only a pop that has been sent can be waited for.
-    const unwanted = this.takers.demand === 0 && route.isClear() && route.network.heldBytes === 0;
-    if (!(blocked || unwanted) || this.overdue) return;
+    const deserted = this.takers.demand === 0;
+    if (deserted) {
+      const unsent = route.withdraw(
+        (each): each is Pop => each instanceof Pop && each.owner === this,
+      );
+      for (const pop of unsent) this.asked -= pop.count;
+    }
+    // In an outage the route drops the pop unsent.
+    const unwanted = deserted && this.asked > 0 && route.network.heldBytes === 0;
+    if (!(blocked || unwanted) || this.hold || this.overdue) return;
     this.abandoned = unwanted ? this.asked : 0;
-    route.shut();
-    this.hold = setTimeout(() => {
+    const timer = setTimeout(() => {
       this.overdue = this.blocked;
       this.release();
     }, MAX_HOLD);
+    this.hold = { shut: route.shut(), timer };
     // A turn later, since a loop of gets with a timeout will have come back by then.
     setImmediate(() => {
       if (this.hold) for (const blocker of this.blockers) blocker.wake();
     });
   }
 
-  /** New gets take over the abandoned pops, unless another call has come in between. */
+  /** New gets with room for all take over the pops, unless another call has come in between. */
   private reviewHold(blocked: boolean): void {
-    const { waiting, eager } = this.takers;
-    const next = !this.open && eager.length === 0 && this.route.isClear(1);
-    if ((next && waiting > 0) || (!blocked && this.abandoned === 0)) this.release();
+    const { waiting, demand, eager } = this.takers;
+    const fit = waiting > 0 && eager.length === 0 && demand >= this.abandoned;
+    const adopted = fit && !this.open && this.route.isClear(1);
+    if (adopted || (!blocked && this.abandoned === 0)) this.release();
   }
 
   private release(): void {
     if (this.abandoned === 0) this.returnSpare();
     this.abandoned = 0;
-    clearTimeout(this.hold);
+    const { shut, timer } = this.hold!;
+    clearTimeout(timer);
     this.hold = undefined;
-    this.route.reopen();
+    this.route.reopen(shut);
   }
 
   private announce(

@@ -1,44 +1,75 @@
 /**
- * A route that can be shut while a pop that nobody waits for is at the server. Until that pop is
- * back, it could swallow a put, or have a message that a later call should see.
+ * A route that can be shut while a pop that nobody waits for is on its way. Until that pop is back,
+ * it could swallow a put, or have a message that a later call should see.
  */
 import type { Request } from '../redis/request';
 import { Route } from '../redis/route';
 
+/** A request that waits, or else a place where a gate was shut. Either stops what comes after it. */
+export interface Obstacle {
+  readonly gate: Gate;
+  readonly request?: Request;
+}
+
 /** One line for all gates, since a getFirst has a place among the calls on several lists. */
-const line: [Gate, Request][] = [];
+const line = new Set<Obstacle>();
 
 export class Gate extends Route {
   /** The gates of the lists that its requests touch. */
   spans: readonly Gate[] = [this];
-  /** How often it is shut, and how many requests in the line touch its list. */
+  /** How many obstacles touch this gate's list. */
   private obstacles = 0;
 
-  /** Whether a request would be kept by no more than `shuts` calls of `shut`. */
-  isClear(shuts = 0): boolean {
-    for (const gate of this.spans) if (gate.obstacles > shuts) return false;
+  isClear(butFor = 0): boolean {
+    for (const gate of this.spans) if (gate.obstacles > butFor) return false;
     return true;
   }
 
   override send(request: Request): void {
-    if (this.isClear()) return super.send(request);
-    this.obstruct(1);
-    line.push([this, request]);
+    if (this.isClear()) super.send(request);
+    else this.enter({ gate: this, request });
   }
 
   /** `sendFirst` still passes. */
-  shut(): void {
-    this.obstruct(1);
+  shut(): Obstacle {
+    return this.enter({ gate: this });
   }
 
-  reopen(): void {
-    this.obstruct(-1);
-    const waiting = line.splice(0);
-    for (const [gate] of waiting) gate.obstruct(-1);
-    for (const [gate, request] of waiting) gate.send(request);
+  reopen(shut: Obstacle): void {
+    this.leave(shut);
+    if (!this.isClear()) this.moveUp();
   }
 
-  private obstruct(change: number): void {
+  /** Takes back the requests that have not passed yet and that `test` picks. */
+  withdraw<R extends Request>(test: (request?: Request) => request is R): R[] {
+    if (this.isClear()) return [];
+    const picked = [...line].filter(({ request }) => test(request));
+    for (const each of picked) this.leave(each);
+    if (picked.length > 0) this.moveUp();
+    return picked.map(({ request }) => request as R);
+  }
+
+  private moveUp(): void {
+    const rest = [...line];
+    for (const each of rest) each.gate.leave(each);
+    for (const each of rest) {
+      if (each.request) each.gate.send(each.request);
+      else each.gate.enter(each);
+    }
+  }
+
+  private enter(obstacle: Obstacle): Obstacle {
+    line.add(obstacle);
+    this.count(1);
+    return obstacle;
+  }
+
+  private leave(obstacle: Obstacle): void {
+    line.delete(obstacle);
+    this.count(-1);
+  }
+
+  private count(change: number): void {
     this.network.work += change;
     for (const gate of this.spans) gate.obstacles += change;
   }

@@ -25,7 +25,7 @@ export class Pop extends Request {
   readonly started = startTiming(getChannel);
 
   constructor(
-    private readonly owner: PopOwner,
+    readonly owner: PopOwner,
     command: Command,
     /** The reply has one list of messages for each source, not just the one. */
     readonly nested: boolean,

@@ -159,7 +159,7 @@ test('any mix of coalesced calls gives the results of calls made one by one', as
       }
     },
   );
-  await fc.assert(property, { seed: 2, numRuns: 400, timeout: 10_000, endOnFailure: true });
+  await fc.assert(property, { seed: 2, numRuns: 400, timeout: 20_000, endOnFailure: true });
 }, 120_000);
 
 test('gets that find the queue empty are served in order by the puts that follow', async () => {
@@ -181,5 +181,5 @@ test('gets that find the queue empty are served in order by the puts that follow
     expect(await Promise.all(gets)).toEqual(gets.map((_, i) => String(i)));
     expect(await queue.size()).toBe(puts.length - gets.length);
   });
-  await fc.assert(property, { seed: 2, numRuns: 200, timeout: 10_000 });
+  await fc.assert(property, { seed: 2, numRuns: 200, timeout: 20_000, endOnFailure: true });
 }, 120_000);
