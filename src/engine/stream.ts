@@ -6,9 +6,13 @@ import type { Target, Wire, WireListener } from './wire';
 /** Every socket reads into this, since each read is parsed before the next begins. */
 const readBuffer = Buffer.allocUnsafeSlow(256 * 1024);
 
+/** A TLS write never ends at once. Copying a short one costs less than replacing its buffer. */
+const TLS_COPY_BYTES = 4096;
+
 export class StreamWire implements Wire {
   received = 0;
   private readonly socket: net.Socket;
+  private readonly copyBelow: number;
   private closed = false;
 
   constructor(
@@ -29,6 +33,7 @@ export class StreamWire implements Wire {
     this.socket = target.tls
       ? process.getBuiltinModule('node:tls').connect(options, onOpen)
       : net.connect(options, onOpen);
+    this.copyBelow = target.tls ? TLS_COPY_BYTES : 0;
     this.socket.setNoDelay(true);
     this.socket.on('error', (error: NodeJS.ErrnoException) =>
       this.finish(error.syscall ? String(error.code) : error.message.trim(), false),
@@ -38,8 +43,10 @@ export class StreamWire implements Wire {
   }
 
   write(bytes: Buffer, start: number, end: number): boolean {
-    this.socket.write(bytes.subarray(start, end));
-    return this.socket.writableLength === 0;
+    const part = bytes.subarray(start, end);
+    const copy = part.length < this.copyBelow;
+    this.socket.write(copy ? Buffer.from(part) : part);
+    return copy || this.socket.writableLength === 0;
   }
 
   end(): void {

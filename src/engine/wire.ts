@@ -22,7 +22,7 @@ export interface Closure {
 /** Called from the event loop only, never from inside a method of the wire. */
 export interface WireListener {
   onOpen(): void;
-  /** `replies` is valid only during the call. */
+  /** `replies` is valid only during the call. A listener that throws must destroy the wire. */
   onReplies(replies: Replies): void;
   onClose(closure: Closure): void;
 }

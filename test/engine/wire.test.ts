@@ -3,12 +3,14 @@ import { join } from 'node:path';
 import { setImmediate as turn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { until, useRedis } from '../support/redis';
+import { open, until, useRedis } from '../support/redis';
+import { startTlsRedis, useAuthority } from '../support/tls';
 import { bulk, damagedStream, parse, split, splits, validStream } from './replies';
 import { MODES, openWire, startPeer } from './wires';
 
 const seed = Number(process.env.SEED ?? 20_270_104);
 const redis = useRedis();
+const authority = useAuthority();
 const CLEAN = { reason: '', midReply: false, malformed: false };
 
 /** Sends back whatever it is sent, so a test writes the replies that it wants. */
@@ -172,4 +174,15 @@ describe.each(MODES)('a %s wire', (mode) => {
 test('the addon refuses a socket path that the system would cut short', async () => {
   const { closed } = openWire('native', join(redis.dir, 'a'.repeat(200)));
   expect(await closed).toEqual({ ...CLEAN, reason: 'ENAMETOOLONG' });
+});
+
+test.each(['js', 'native'])('%s reads and writes any size through TLS', async (engine) => {
+  const { tlsUrl } = await startTlsRedis(authority);
+  const client = await open(tlsUrl, { engine, tls: { ca: authority.ca } });
+  const sizes = [0, 10, 4000, 4100, 16_383, 16_384, 40_000, 2e6, 10, 20, 30];
+  const messages = sizes.map((size) => randomBytes(size));
+  const echoes = [];
+  for (const message of messages) echoes.push(client.command(['ECHO', await turn(message)]));
+  const same = (await Promise.all(echoes)).map((echo, index) => echo.equals(messages[index]));
+  expect(same).not.toContain(false);
 });
