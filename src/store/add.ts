@@ -35,7 +35,7 @@ for i = 3, #ARGV, 6 do
     end
   end
   if not owner then
-    local due = math.max(delay > 0 and now + delay + 1 or now, tonumber(ARGV[i + 3]))
+    local due = ARGV[i + 3] ~= '0' and tonumber(ARGV[i + 3]) or delay > 0 and now + delay + 1 or now
     if ttl > 0 then json = json .. string.format('%.0f}', due + ttl) end
     if due > now then schedule(due, name .. ':0:0:' .. json)
     else redis.call(ARGV[i + 1] .. 'PUSH', list, json) end

@@ -17,8 +17,9 @@ export const MAX_CLAIM = 1024;
 export const CLAIM = `${HOLDER}${RENEW}
 local kind, number, left = ARGV[6], ARGV[7], tonumber(ARGV[8])
 local waiting, arrived = redis.call('LLEN', list), redis.call('LLEN', inbox)
-if ARGV[10] ~= '' and redis.call('ZADD', leases, 'NX', now, holder) == 1 then
-  redis.call('HSET', held, 'info', ARGV[10], 'settle', ARGV[5])
+if ARGV[10] ~= '' then -- an ACL that forbids HSET must fail here every time, before any pop
+  redis.call('ZADD', leases, 'NX', now, holder)
+  redis.call('HSET', held, 'info', ARGV[10], 'settle', math.max(redis.call('HGET', held, 'settle') or 0, ARGV[5]))
 end
 local last = redis.call('HMGET', held, kind, 'settle')
 if not renew(last[2]) then return false end

@@ -6,7 +6,7 @@
  * failure in microseconds, raised if need be above the last one, and is also its score.
  */
 
-/** A message whose workers have died this often is handed out alone, so that the blame is sure. */
+/** A message whose workers have died this often is a suspect. A process gets one at a time. */
 export const SUSPECT_CRASHES = 2;
 
 /** No script goes on to another message once it has handled this many bytes. */

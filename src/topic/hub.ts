@@ -1,7 +1,7 @@
 /** One client's publishing and subscribing. */
 import { checkFunction, checkInteger, checkName, invalid, wrong } from '../arguments';
 import { type Replies, Tag } from '../engine/replies';
-import type { HiqueueError } from '../errors';
+import { closedError, type HiqueueError } from '../errors';
 import type { Format } from '../queue/codec';
 import { Command, type Prefix } from '../redis/command';
 import type { Network } from '../redis/network';
@@ -60,6 +60,7 @@ export class Hub {
   private readonly route: Route;
   private readonly subscriptions = new Set<{ unsubscribe(): Promise<void> }>();
   private published = 0;
+  private closed = false;
 
   constructor(private readonly network: Network) {
     this.subscriber = new Subscriber(network);
@@ -83,7 +84,7 @@ export class Hub {
     { maxBacklogBytes = 2 ** 26 }: BacklogOptions,
   ): Promise<Subscription<T>> {
     const { network, subscriptions } = this;
-    network.assertOpen();
+    if (this.closed) throw closedError();
     if (handler !== undefined) checkFunction('The handler', handler);
     checkInteger('maxBacklogBytes', maxBacklogBytes, 1, Number.MAX_SAFE_INTEGER);
     const names = [...checkNames('topic', topics), ...checkNames('pattern', patterns)];
@@ -96,7 +97,9 @@ export class Hub {
     return subscription.start(network.settings.connectTimeout + network.settings.holdTimeout);
   }
 
+  /** Publishing goes on, for the handlers that the client still waits for. */
   close(): void {
+    this.closed = true;
     for (const subscription of this.subscriptions) void subscription.unsubscribe();
   }
 }

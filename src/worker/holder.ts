@@ -3,7 +3,7 @@
  * Once the lease is lost the holder is finished, and its owner makes another.
  */
 import { describeError } from '../arguments';
-import { hasCode, type HiqueueError, PermanentError } from '../errors';
+import { closedError, hasCode, type HiqueueError, PermanentError } from '../errors';
 import type { Lane } from '../queue/lane';
 import { backoff } from '../redis/backoff';
 import { type Flushable, flushSoon } from '../redis/flush';
@@ -51,6 +51,8 @@ export class Holder implements ClaimOwner, SettlerOwner, Flushable {
   dry = false;
   /** The last claim was refused, and the next has to wait. */
   resting = false;
+  /** A script is being sent again and again, so a worker's other queues should not wait for it. */
+  stuck = false;
   lost = false;
   readonly settler: Settler;
   private readonly lease: Lease;
@@ -86,7 +88,7 @@ export class Holder implements ClaimOwner, SettlerOwner, Flushable {
 
   /** How many messages the claim under way asks for. A wait does not count. */
   get asked(): number {
-    return this.direct.busy ? this.direct.count : 0;
+    return this.direct.busy && !this.stuck ? this.direct.count : 0;
   }
 
   get watching(): boolean {
@@ -134,7 +136,7 @@ export class Holder implements ClaimOwner, SettlerOwner, Flushable {
     const attempt = batch.attempt(index);
     const dead = attempt >= attempts || error instanceof PermanentError;
     const detail = dead
-      ? Buffer.from(describeError(error).slice(0, MAX_ERROR_LENGTH)).toString()
+      ? Buffer.from((describeError(error) || String(error)).slice(0, MAX_ERROR_LENGTH)).toString()
       : Math.round(backoff(attempt, pause, Math.max(pause, MAX_BACKOFF))).toString();
     this.failed++;
     this.settler.move(batch, index, dead ? 'dead' : 'retry', detail);
@@ -193,6 +195,7 @@ export class Holder implements ClaimOwner, SettlerOwner, Flushable {
     const waited = claim !== this.direct;
     const age = performance.now() - claim.sentAt;
     this.lease.held = true;
+    this.stuck = false;
     this.lease.renewal.mark(waited ? Math.max(0, age - this.watch.timeout) : age);
     if (claim.allowsSuspect && !claimed.suspect) endTurn(this);
 
@@ -213,24 +216,32 @@ export class Holder implements ClaimOwner, SettlerOwner, Flushable {
   }
 
   onClaimFailed(claim: Claim, error: HiqueueError): void {
-    if (this.lease.route.network.closed) return this.finish();
-    if (!claim.busy) {
-      if (claim.allowsSuspect) endTurn(this);
-      this.dry = false;
-      this.resting = true;
-    }
+    if (this.lease.route.network.closed) return this.onClientClosed();
+    if (claim.busy) return this.onStuck(error);
+    if (claim.allowsSuspect) endTurn(this);
+    this.dry = false;
+    this.resting = true;
     this.onError(error);
-    if (claim.busy) return;
     if (this.owner.staying) this.alarm.set(REST);
     else this.resting = false;
-    this.flushSoon();
+    this.moveOn();
+  }
+
+  onStuck(error: HiqueueError): void {
+    this.stuck = true;
+    this.onError(error);
+    if (!this.closing) this.owner.onChange();
+  }
+
+  onClientClosed(): void {
+    this.settler.end(closedError());
+    this.finish();
   }
 
   onSettled(left: boolean, suspect: boolean): void {
     if (left) this.dry = false;
     if (suspect) endTurn(this);
-    if (!this.closing) this.owner.onChange();
-    this.flushSoon();
+    this.moveOn();
   }
 
   onLeaseLost(): void {
@@ -242,8 +253,15 @@ export class Holder implements ClaimOwner, SettlerOwner, Flushable {
     this.owner.onLost(this);
   }
 
-  onError(error: HiqueueError): void {
+  private onError(error: HiqueueError): void {
     if (!this.lost) this.owner.onError(error);
+  }
+
+  /** A script has ended, which may have been in the way of the next. */
+  private moveOn(): void {
+    this.stuck = false;
+    if (!this.closing) this.owner.onChange();
+    this.flushSoon();
   }
 
   private prepare(claim: Claim, count: number): Claim {

@@ -3,6 +3,9 @@ import { stringify } from '../queue/codec';
 
 export type JobFormat = 'hiqueue' | 'resque' | 'sidekiq';
 
+/** A smaller time is surely in seconds. */
+export const EARLIEST = Date.UTC(1974, 0);
+
 export interface Job {
   name: string;
   args: unknown[];
@@ -52,6 +55,7 @@ export function readJob(json: unknown): Job {
     name,
     args,
     attempts: typeof attempts === 'number' && attempts >= 1 ? attempts : undefined,
-    expires: typeof expires === 'number' ? expires : undefined,
+    // Another program's field of this name must not get its job discarded.
+    expires: typeof expires === 'number' && expires >= EARLIEST ? expires : undefined,
   };
 }

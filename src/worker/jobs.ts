@@ -14,7 +14,7 @@ import { checkBatch, rejected } from '../queue/list';
 import type { Addition } from '../store/add';
 import { Adder } from './adder';
 import type { Crew } from './crew';
-import { type Job, type JobFormat, readJob, writeJob } from './job-format';
+import { EARLIEST, type Job, type JobFormat, readJob, writeJob } from './job-format';
 import { MAX_ATTEMPTS, resolveWork, type WorkOptions } from './options';
 import { type Handler, Queue } from './queue';
 import type { Task } from './runner';
@@ -54,8 +54,6 @@ export type JobHandlers<J> = { [Name in keyof J]: Handler<J[Name]> };
 const ADD_OPTIONS = ['delay', 'at', 'priority', 'attempts', 'ttl', 'id', 'idTtl'] as const;
 const DAY = 24 * 60 * 60_000;
 const CENTURY = 36_525 * DAY;
-/** A smaller time is surely in seconds. */
-const EARLIEST = Date.UTC(1974, 0);
 
 const yes = (): boolean => true;
 

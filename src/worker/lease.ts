@@ -51,7 +51,7 @@ export function isOutage(error: HiqueueError): boolean {
 
 export class Lease {
   readonly holder = uniqueToken();
-  /** Not the lane's, which is paused while a wait is being cancelled. */
+  /** Not the lane's, which is shut while a wait is being cancelled. */
   readonly route: Route;
   readonly info: string;
   readonly renewal: Renewal;

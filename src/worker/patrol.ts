@@ -14,7 +14,7 @@ export async function patrol(
   terms: Terms,
 ): Promise<void> {
   const notice = Math.min(Math.max(1000, Math.ceil(terms.lease * 0.3)), 3000);
-  // Only a crash that a message had to itself can condemn it.
+  // Only a crash with no other suspect beside it can condemn a message.
   const maxCrashes = Math.max(terms.attempts, SUSPECT_CRASHES + 1);
   const revoked = (await route.call(revokeOverdue(keys, notice), Effect.Idempotent)) as Buffer[];
   for (const holder of revoked) {

@@ -172,7 +172,7 @@ export class Reserver implements HolderOwner, Desk, Flushable {
   private cancel(): void {
     if (this.cancelling) return;
     this.cancelling = setTimeout(() => this.stopCancelling(), CANCEL_PATIENCE);
-    this.place.lane.route.pause();
+    this.place.lane.route.shut();
     setImmediate(() => {
       if (this.demand === 0) this.holder.cancelWait();
       this.onChange();
@@ -183,7 +183,7 @@ export class Reserver implements HolderOwner, Desk, Flushable {
     if (!this.cancelling) return;
     clearTimeout(this.cancelling);
     this.cancelling = undefined;
-    this.place.lane.route.resume();
+    this.place.lane.route.reopen();
   }
 
   private retire(): void {

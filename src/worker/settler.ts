@@ -1,6 +1,6 @@
 /** Tells the server what became of a holder's messages, in one settlement at a time. */
 import { type Replies, Tag } from '../engine/replies';
-import { closedError, HiqueueError } from '../errors';
+import { HiqueueError } from '../errors';
 import { MAX_CLAIM } from '../store/claim';
 import { SCRIPT_BYTES } from '../store/envelope';
 import type { Script } from '../store/script';
@@ -14,7 +14,9 @@ export interface SettlerOwner {
   /** `left` is true if the lease was given up. */
   onSettled(left: boolean, suspect: boolean): void;
   onLeaseLost(): void;
-  onError(error: HiqueueError): void;
+  /** The settlement failed, and will be sent again. */
+  onStuck(error: HiqueueError): void;
+  onClientClosed(): void;
 }
 
 interface Move {
@@ -22,6 +24,13 @@ interface Move {
   index: number;
   verb: Verb;
   detail: string;
+}
+
+/** Those for the front go latest first, so that the oldest ends up foremost. The rest go in order. */
+function lastToFirst(a: Move, b: Move): number {
+  const age = a.batch.order - b.batch.order || a.index - b.index;
+  const back = a.verb === 'back';
+  return Number(back) - Number(b.verb === 'back') || (back ? age : -age);
 }
 
 /** The promise that all the calls in one settlement share. */
@@ -164,13 +173,13 @@ export class Settler implements Step {
     const { sending } = this;
     if (!sending) return;
     if (this.script.wasForgotten(cause)) return this.send();
-    if (this.lease.route.network.closed) return this.end(closedError());
+    if (this.lease.route.network.closed) return this.owner.onClientClosed();
     sending.repeated = true;
     const message = `What became of messages from ${JSON.stringify(this.lease.keys.list)} is not stored yet, and is being sent again. ${cause.message}`;
     const error = new HiqueueError('OUTCOME_UNKNOWN', message, { cause });
     for (const outcome of [sending.outcome, this.outcome]) outcome?.reject(error);
     this.outcome = undefined;
-    this.owner.onError(isOutage(cause) ? error : cause);
+    this.owner.onStuck(isOutage(cause) ? error : cause);
     setTimeout(() => this.send(), isOutage(cause) ? 1 : REST).unref();
   }
 
@@ -189,11 +198,11 @@ export class Settler implements Step {
     if (batch.unsent++ === 0) this.changed.push(batch);
   }
 
-  /** As many as one script should do. The latest go first, so that the oldest end up in front. */
+  /** As many as one script should do. */
   private takeMoves(): Move[] {
     const { moves } = this;
     if (moves.length === 0) return [];
-    moves.sort((a, b) => a.batch.order - b.batch.order || a.index - b.index);
+    moves.sort(lastToFirst);
     const taken: Move[] = [];
     let bytes = 0;
     while (moves.length > 0 && taken.length < MAX_CLAIM / 2) {

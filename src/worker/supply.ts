@@ -166,7 +166,7 @@ export class Supply<T> implements HolderOwner {
 
   private readonly mayHaveMore = (index: number): boolean => {
     const holder = this.holders[index];
-    return !holder.dry && !holder.resting;
+    return !holder.dry && !holder.resting && !holder.stuck;
   };
 
   private open(source: Source<T>): Holder {
