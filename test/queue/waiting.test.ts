@@ -183,12 +183,12 @@ describe.each([
     const { queue } = await afterCancel();
     const calls = [
       queue.put('a'),
-      queue.clear(),
+      queue.tryGet(),
       queue.put('b'),
       queue.put('c', HIGH),
       queue.get(),
     ];
-    expect(await Promise.all(calls)).toEqual([1, 1, 1, 2, 'c']);
+    expect(await Promise.all(calls)).toEqual([1, 'a', 1, 2, 'c']);
   });
 
   test.each([false, true])('getFirst sees an earlier put (getFirst: %s)', async (first) => {
