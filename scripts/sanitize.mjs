@@ -2,8 +2,15 @@
 //
 //   npm run test:sanitize -- [address|thread] [vitest filters and options]
 import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync } from 'node:fs';
-import { rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { nodeGyp } from './gyp.mjs';
@@ -24,7 +31,7 @@ const SANITIZERS = {
     runtime: 'libtsan.so',
     options: 'exitcode=0',
     projects: ['once', 'thread'],
-    files: ['wire', 'io-thread', 'process'].map((name) => `test/engine/${name}`),
+    files: ['test/engine/wire', 'test/engine/io-thread', 'test/engine/process', 'test/queue/races'],
   },
 };
 
@@ -110,6 +117,6 @@ for (const name of names) {
   try {
     if (!check(name, dir, args)) process.exitCode = 1;
   } finally {
-    if (!process.env.KEEP) rmSync(dir, { recursive: true });
+    rmSync(dir, { recursive: true });
   }
 }

@@ -1,7 +1,7 @@
 // Runs the engine in several Workers at once and ends them. The main thread never loads the addon,
 // so Node also unloads it between rounds.
 const { once } = require('node:events');
-const { readdirSync } = require('node:fs');
+const { readdirSync, statSync } = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Worker, isMainThread, parentPort, workerData } = require('node:worker_threads');
 
@@ -20,6 +20,12 @@ const ENDINGS = {
   exit: (worker) => once(worker, 'exit'),
 };
 
+/** Leaves out files: detect-libc closes one in the background, which termination can cancel. */
+const countDescriptors = () =>
+  readdirSync('/dev/fd').filter(
+    (fd) => statSync(`/dev/fd/${fd}`, { throwIfNoEntry: false })?.isFile() === false,
+  ).length;
+
 async function main({ url, options, ending }) {
   const descriptors = [];
   let ended = 0;
@@ -30,7 +36,7 @@ async function main({ url, options, ending }) {
       ended++;
     });
     await Promise.all(runs);
-    descriptors.push(readdirSync('/dev/fd').length);
+    descriptors.push(countDescriptors());
   }
   console.log(JSON.stringify({ ended, leaked: descriptors.at(-1) - descriptors[0] }));
 }
@@ -39,8 +45,6 @@ if (isMainThread) {
   void main(JSON.parse(process.argv[2]));
 } else {
   const traffic = require('./traffic.cjs');
-  // This opens a file once, which would stay open if the Worker were terminated just then.
-  require('detect-libc').familySync();
   parentPort.postMessage('loading');
   void traffic(workerData.url, workerData.options, () => {
     if (workerData.ending === 'exit') process.exit();
