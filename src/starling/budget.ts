@@ -3,7 +3,8 @@ export class Budget {
   private used = 0;
   private readonly waiters = new Set<() => void>();
   private scheduled = false;
-  private waking = false;
+  /** The next to ask is a waiter whose turn has come. */
+  private inviting = false;
 
   constructor(private readonly limit: number) {}
 
@@ -16,11 +17,12 @@ export class Budget {
     return this.waiters.size > 0;
   }
 
-  /** Whether the caller may go ahead. If not, `retry` is called when its turn comes. */
+  /** Whether the caller may go ahead. If not, `retry` is called in its turn, and asks again at once. */
   admits(retry: () => void): boolean {
-    if (!this.full && (this.waking || !this.contended)) return true;
-    this.waiters.add(retry);
-    return false;
+    const admitted = this.inviting || !(this.full || this.contended);
+    this.inviting = false;
+    if (!admitted) this.waiters.add(retry);
+    return admitted;
   }
 
   charge(bytes: number): void {
@@ -31,16 +33,18 @@ export class Budget {
     this.used -= bytes;
     if (this.scheduled || this.full || !this.contended) return;
     this.scheduled = true;
-    queueMicrotask(() => this.wake());
+    queueMicrotask(() => {
+      while (!this.full && this.contended) this.admitOne();
+      this.scheduled = false;
+    });
   }
 
-  private wake(): void {
-    this.waking = true;
-    for (const retry of this.waiters) {
-      if (this.full) break;
-      this.waiters.delete(retry);
-      retry();
-    }
-    this.waking = this.scheduled = false;
+  /** Lets the longest waiter in, whether or not there is room. */
+  admitOne(): void {
+    const [retry] = this.waiters;
+    if (!this.waiters.delete(retry)) return;
+    this.inviting = true;
+    retry();
+    this.inviting = false;
   }
 }

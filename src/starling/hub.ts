@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../index';
 import { Budget } from './budget';
 import { Clock } from './clock';
@@ -18,6 +19,8 @@ const MIB = 1024 * 1024;
 /** After this many new names, the lanes that were not used meanwhile are forgotten. */
 const LANE_GENERATION = 10_000;
 const REPORT_INTERVAL = 1000;
+/** Between one queue and the next, so that thousands of them cost little. */
+const RECOVERY_PAUSE = 10;
 
 /** What all connections share. */
 export class Hub {
@@ -67,10 +70,12 @@ export class Hub {
     return lane;
   }
 
-  /** One queue at a time, so that thousands of them do not crowd out requests. */
-  async recover(): Promise<void> {
+  /** Returns to their lists the items that were open when a server died. */
+  async recover(signal: AbortSignal): Promise<void> {
     for (const lane of [...this.lanes.values()]) {
-      await lane.recover().catch((error) => this.report('Could not look for lost items', error));
+      if (!lane.hadListReaders()) continue;
+      await lane.queue.recover().catch((error) => this.report('Items were not recovered', error));
+      await sleep(RECOVERY_PAUSE, undefined, { signal });
     }
   }
 

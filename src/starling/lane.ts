@@ -4,7 +4,7 @@ import { AgeGauge } from './age';
 import type { Mode } from './command';
 import type { Hub } from './hub';
 import { unwrap, type StarlingItem } from './item';
-import { Line, type Fetched, type Taken } from './line';
+import { Line, SMALL_ITEM, type Fetched, type Taken } from './line';
 
 type Done = (error?: unknown) => void;
 
@@ -46,6 +46,10 @@ export class Lane {
     return this.seenSize ?? FIRST_GUESS;
   }
 
+  get hasLargeItems(): boolean {
+    return (this.seenSize ?? 0) > SMALL_ITEM;
+  }
+
   put(message: Buffer, done: Done): void {
     this.messages.push(message);
     this.callbacks.push(done);
@@ -60,11 +64,16 @@ export class Lane {
         dropExpired: () => this.dropExpired(mode),
         giveBack: (taken: Taken) => this.giveBack(taken),
         schedule: () => this.schedule(),
+        flush: () => this.flush(),
         expectedSize: () => this.expectedSize,
       };
       this.lines.set(mode, (line = new Line(source, this.hub.outbound)));
     }
     return line;
+  }
+
+  withdraw(): void {
+    for (const line of this.lines.values()) line.withdraw();
   }
 
   /** Returns an item to the front. Those returned in one turn keep their order. */
@@ -91,10 +100,9 @@ export class Lane {
     return existed;
   }
 
-  /** Returns to the list what was open when a server died. `reserve` would find it unaided. */
-  async recover(): Promise<void> {
-    const wanted = [...this.lines].some(([mode, line]) => mode !== 'open' && line.checkUse());
-    if (wanted) await this.queue.recover();
+  /** Since the last call, whether there were gets that see only the list: all but /open. */
+  hadListReaders(): boolean {
+    return [...this.lines].some(([mode, line]) => mode !== 'open' && line.checkUse());
   }
 
   /** Writes go first, so that a get sees every put that was read before it. */

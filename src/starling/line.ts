@@ -25,34 +25,39 @@ export interface Source {
   giveBack(taken: Taken): void;
   /** Asks for the line's `advance` to be called at the end of this turn of the event loop. */
   schedule(): void;
+  /** Has `advance` called now, after the writes that must precede it. */
+  flush(): void;
   /** The size to expect of the next items. */
   expectedSize(): number;
 }
 
 /** One get's place in a line. `done` is called exactly once. */
 export interface Ticket {
+  readonly owner: { readonly mayTake: boolean };
   timeout: number;
   timer: NodeJS.Timeout | undefined;
   done: (taken: Taken | undefined, error?: unknown) => void;
 }
 
-const MAX_BATCH = 512;
+/** Sizes are known only afterwards, so this bounds the cost of large items that follow small ones. */
+const MAX_BATCH = 64;
 const MAX_BATCH_BYTES = 4 * 1024 * 1024;
 /** Items this small flow even while slow readers hold the whole budget. */
-const SMALL_ITEM = 4096;
+export const SMALL_ITEM = 4096;
 
 /**
  * The gets of all connections on one queue, served in order. One fetch is in flight for those
  * that want what is there now, and one for those that found nothing and are waiting.
  */
 export class Line {
-  private readonly trying: Ticket[] = [];
+  private trying: Ticket[] = [];
   private readonly waiting = new Set<Ticket>();
   private fetching = false;
   private used = false;
+  private withdrawals = false;
   private wait: { count: number; controller: AbortController } | undefined;
   /** Kept from one wait to the next, until it is used. */
-  private controller = new AbortController();
+  private controller: AbortController | undefined;
 
   constructor(
     private readonly source: Source,
@@ -84,12 +89,24 @@ export class Line {
     if (this.wait && this.wait.count > this.waiting.size) this.wait.controller.abort();
   }
 
+  /** Has the gets whose owners may no longer take answered as misses, without waiting for memory. */
+  withdraw(): void {
+    this.withdrawals = true;
+    this.source.schedule();
+  }
+
   advance(): void {
+    if (!this.fetching && this.withdrawals) {
+      const { trying } = this;
+      this.withdrawals = false;
+      this.trying = trying.filter(({ owner }) => owner.mayTake);
+      for (const ticket of trying) if (!ticket.owner.mayTake) ticket.done(undefined);
+    }
     if (!this.fetching && this.trying.length > 0 && this.admitted()) void this.serveTrying();
     if (!this.wait && this.waiting.size > 0 && this.admitted()) void this.serveWaiting();
   }
 
-  private readonly retry = (): void => this.source.schedule();
+  private readonly retry = (): void => this.source.flush();
 
   private admitted(): boolean {
     return this.source.expectedSize() <= SMALL_ITEM || this.budget.admits(this.retry);
@@ -133,7 +150,7 @@ export class Line {
     // Never ask for more than can be handed out. Asking for half lets the other half time out
     // before the wait has to be called off and made again.
     const count = this.batchSize(Math.ceil(this.waiting.size / 2));
-    if (this.controller.signal.aborted) this.controller = new AbortController();
+    if (!this.controller || this.controller.signal.aborted) this.controller = new AbortController();
     const { controller } = this;
     this.wait = { count, controller };
     try {

@@ -55,6 +55,13 @@ export class Outbox {
     return this.empty || !(this.blocked || this.load >= MAX_LOAD || inbound.full || outbound.full);
   }
 
+  /** The lanes that replies are awaited from. */
+  *awaited(): Generator<Lane> {
+    for (let slot = this.unsent; slot; slot = slot.next) {
+      if (slot.text === undefined && slot.lane) yield slot.lane;
+    }
+  }
+
   add(expectedBytes = 0, lane?: Lane): Slot {
     const slot = new Slot(SLOT_BYTES + expectedBytes, lane);
     this.load += slot.cost;

@@ -20,6 +20,7 @@ export interface StarlingServer extends AsyncDisposable {
 
 const CLOCK_INTERVAL = 60_000;
 const RECOVERY_INTERVAL = 1000;
+const OVERDRAFT_INTERVAL = 1000;
 const LOG_INTERVAL = 1000;
 
 /** Starts a server that makes queues of memcache keys: `set` puts and `get` takes. */
@@ -40,7 +41,8 @@ export async function startStarling(given: StarlingOptions = {}): Promise<Starli
   try {
     if (!options.url) redis = await startSpool(options.dir ?? defaultDirectory(), options.sync);
     const url = options.url ?? redis!.url;
-    client = await connect(url, options.connection);
+    // The server bounds its own memory, and an item on its way back must not be turned away.
+    client = await connect(url, { holdBytes: Number.MAX_SAFE_INTEGER, ...options.connection });
     logOutages(client, options.log);
     const hub = new Hub(client, options);
     await hub.clock.synchronize();
@@ -60,7 +62,9 @@ export async function startStarling(given: StarlingOptions = {}): Promise<Starli
     };
     const dir = redis?.dir;
     void repeat(CLOCK_INTERVAL, "read Redis's clock", () => hub.clock.synchronize());
-    void repeat(RECOVERY_INTERVAL, 'look for lost items', () => hub.recover());
+    void repeat(RECOVERY_INTERVAL, 'recover items', () => hub.recover(chores.signal));
+    // Items may be held in memory behind a reply that is itself waiting for memory.
+    void repeat(OVERDRAFT_INTERVAL, 'fetch items', () => hub.outbound.admitOne());
     if (dir) void repeat(LOG_INTERVAL, 'shrink the log', () => shrinkLog(hub.client));
     if (dir && !options.sync) void repeat(LOG_INTERVAL, 'sync the log', () => syncLog(dir));
 

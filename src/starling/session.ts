@@ -21,9 +21,11 @@ export class Session {
   private exposed = false;
   /** The client will read an error in place of its next reply, and may hang up on seeing it. */
   private outOfStep = false;
+  /** A get here may have to wait for memory, so later ones elsewhere must not use it up. */
+  private bulky: Lane | undefined;
   private mayWait = true;
-  private mayTake = true;
 
+  mayTake = true;
   /** How many commands have been started and have no reply yet. */
   running = 0;
   /** Whether a command is running that nothing may overlap. */
@@ -49,6 +51,7 @@ export class Session {
       if (this.exposed) return false;
       this.put(command, data);
     } else if (command.kind === 'get' && isPlain(command)) {
+      if (this.bulky && this.bulky !== this.hub.lanes.get(command.queue)) return false;
       this.get(command);
     } else {
       if (this.running > 0) return false;
@@ -77,6 +80,7 @@ export class Session {
   stopTaking(): void {
     this.mayTake = false;
     this.hurry();
+    for (const lane of this.outbox.awaited()) lane.withdraw();
   }
 
   releaseOpenItems(): void {
@@ -112,6 +116,7 @@ export class Session {
     const lane = this.hub.lane(command.queue);
     const slot = this.begin(lane.expectedSize, lane);
     this.hub.counters.cmd_get++;
+    if (lane.hasLargeItems) this.bulky = lane;
     if (this.credit.lane === lane && this.credit.count > 0) this.credit.count--;
     else this.exposed = true;
 
@@ -147,6 +152,7 @@ export class Session {
   private join(mode: Mode, command: Get, lane: Lane, slot: Slot): void {
     const line = lane.line(mode);
     const ticket: Ticket = {
+      owner: this,
       timeout: command.timeout,
       timer: undefined,
       done: (taken, error) => {
@@ -202,6 +208,7 @@ export class Session {
     if (--this.running === 0) {
       this.exclusive = this.exposed = false;
       this.credit.count = 0;
+      this.bulky = undefined;
     }
     this.onReply();
   }

@@ -186,19 +186,56 @@ describe.runIf(process.platform === 'linux')('memory', () => {
     redis.thaw();
   });
 
-  test('a slow reader leaves the backlog in Redis, and then gets all of it in order', async () => {
-    const { wire } = await serve({ url: redis.url });
-    const items = Array.from({ length: 200 }, (_, n) => String(n).padEnd(MIB / 4, '.'));
-    await wire.ask(items.map((item) => set('q', item)).join(''));
-    wire.socket.pause();
-    const expected = items.map((item) => value('q', item)).join('');
-    wire.send('get q\r\n'.repeat(200));
-    await sleep(500);
-    expect(await redis.call('LLEN', 'q')).toBeGreaterThan(100);
-    wire.socket.resume();
-    expect((await wire.readUntil(({ length }) => length >= expected.length)) === expected).toBe(
-      true,
-    );
+  test.each([
+    [200, MIB / 4],
+    [40_000, 1000],
+  ])(
+    'a slow reader leaves %i items of %i bytes in Redis, then gets them in order',
+    async (count, size) => {
+      const { wire } = await serve({ url: redis.url });
+      const items = Array.from({ length: count }, (_, n) => String(n).padEnd(size, '.'));
+      await (await open(redis.url)).queue('q').putMany(items);
+      wire.socket.pause();
+      const expected = items.map((item) => value('q', item)).join('');
+      wire.send('get q\r\n'.repeat(count));
+      await sleep(500);
+      expect(await redis.call('LLEN', 'q')).toBeGreaterThan(count / 2);
+      wire.socket.resume();
+      const replies = await wire.readUntil(({ length }) => length >= expected.length);
+      expect(replies === expected).toBe(true);
+    },
+  );
+
+  test('large items behind small ones stay in Redis, or go back, when their reader stalls', async () => {
+    const { port, wire } = await serve({ url: redis.url });
+    const queue = (await open(redis.url)).queue('q');
+    await queue.putMany([...Array(100).fill('small'), ...Array(200).fill(Buffer.alloc(MIB))]);
+    const reader = await dial(port);
+    reader.socket.pause();
+    reader.send('get q\r\n'.repeat(300));
+    await until(async () => (await queue.size()) <= 200 - 64);
+    await sleep(200);
+    expect(await queue.size()).toBeGreaterThan(50);
+    reader.socket.resetAndDestroy();
+    await until(async () => (await wire.stats()).curr_connections === 1);
+    // The kernel had accepted a few.
+    await until(async () => (await queue.size()) > 185);
+  });
+
+  test('gets across queues of large items all finish, though they exceed the shared memory', async () => {
+    const { port } = await serve({ url: redis.url });
+    const client = await open(redis.url);
+    await client.queue('x').put(Buffer.alloc(MIB));
+    await client.queue('y').putMany(Array(80).fill(Buffer.alloc(MIB)));
+    await client.queue('x').putMany(Array(159).fill(Buffer.alloc(MIB)));
+    const clients = await dialMany(port, 160);
+    const expected = clients.map((_, n) => (n < 80 ? 1 : 2));
+    const sizes = clients.map(async (each, n) => {
+      each.send(n < 80 ? 'get x\r\n' : 'get x y\r\n');
+      const { length } = await each.readUntil((input) => input.length > expected[n] * MIB);
+      return Math.floor(length / MIB);
+    });
+    expect(await Promise.all(sizes)).toEqual(expected);
   });
 
   test('stalled readers make way for others, and their unsent items go back', async () => {

@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { beforeEach, describe, expect, test } from 'vitest';
 import type { StarlingServer } from 'hiqueue/starling';
 import { open, until, useRedis } from '../support/redis';
@@ -73,6 +74,37 @@ test('waits that time out as items arrive lose none and repeat none', async () =
   expect(await queued()).toEqual([]);
 });
 
+test('consumers that abort and hang up at any point confirm every item exactly once', async () => {
+  const total = 600;
+  const moves = fc.sample(fc.constantFrom('close', 'close', 'close', 'abort', 'leave', 'rush'), {
+    seed: 4,
+    numRuns: 1000,
+  });
+  const confirmed: string[] = [];
+  let turn = 0;
+  const consume = async () => {
+    let consumer = await dial(port);
+    while (confirmed.length < total) {
+      const move = moves[turn++ % moves.length];
+      if (move === 'rush') consumer.send('get q/open/t=20\r\n');
+      else {
+        const item = /#\d+/.exec(await consumer.ask('get q/open/t=20\r\n'));
+        if (move !== 'leave') expect(await consumer.ask(`get q/${move}\r\n`)).toBe('END\r\n');
+        if (move === 'close' && item) confirmed.push(item[0]);
+      }
+      if (move !== 'leave' && move !== 'rush') continue;
+      consumer.socket[turn % 2 ? 'destroy' : 'resetAndDestroy']();
+      consumer = await dial(port);
+    }
+  };
+  const consuming = Promise.all(Array.from({ length: 8 }, consume));
+  for (let n = 0; n < total; n++) await wire.ask(set('q', `#${n}`));
+  await consuming;
+  expect(new Set(confirmed).size).toBe(total);
+  const counts = await (await open(redis.url)).queue('q').counts();
+  expect(counts).toEqual({ waiting: 0, active: 0, delayed: 0, dead: 0 });
+});
+
 describe('open items', () => {
   beforeEach(async () => void (await wire.ask(set('q', 'a', 5) + set('q', 'b') + set('q', 'c'))));
 
@@ -110,6 +142,14 @@ describe('open items', () => {
     await server.close();
     expect(await waiter.rest()).toBe('END\r\n');
     expect(await queued()).toEqual([expect.stringMatching(/a$/), 'b', 'c']);
+  });
+
+  test('large items are opened by many consumers at once, with no false miss', async () => {
+    const item = 'x'.repeat(2 ** 20);
+    await wire.ask(set('big', item).repeat(12));
+    const consumers = await Promise.all(Array.from({ length: 12 }, () => dial(port)));
+    const replies = await Promise.all(consumers.map((each) => each.ask('get big/open\r\n')));
+    expect(replies.filter((reply) => reply === value('big/open', item)).length).toBe(12);
   });
 
   test('a second /open is refused, and the first stays open', async () => {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { starlingCodec, version } from 'hiqueue/starling';
 import { beforeEach, describe, expect, test } from 'vitest';
+import { startCluster } from '../support/cluster';
 import { open, until, useRedis } from '../support/redis';
 import { dial, serve, set, value, type Wire } from './support';
 
@@ -164,6 +165,19 @@ describe('text commands', () => {
       expect(fromFirst).toEqual(fromFirst.toSorted((a, b) => a - b));
     }
   });
+});
+
+test('a Cluster serves as the store', async () => {
+  const cluster = await startCluster();
+  const { wire } = await serve({ url: cluster.url });
+  const names = cluster.nodes.map((_, n) => `q${n}`);
+  await wire.ask(names.map((name) => set(name, 'a') + set(name, 'b')).join(''));
+  expect((await wire.stats()).curr_items).toBe(2 * names.length);
+  for (const name of names) {
+    expect(await wire.ask(`get ${name}/open\r\nget ${name}/close\r\nget ${name}/t=9000\r\n`)).toBe(
+      `${value(`${name}/open`, 'a')}END\r\n${value(`${name}/t=9000`, 'b')}`,
+    );
+  }
 });
 
 describe('expiry', () => {
