@@ -177,7 +177,9 @@ describe('three masters', () => {
 
 test('a slot is followed to a node that was added later, and back', async () => {
   const cluster = await startCluster();
-  const { queue, name, events } = await openQueue(cluster.url);
+  const { client, queue, name, events } = await openQueue(cluster.url);
+  const other = client.queue(`{${name}}other`, { codec: 'text' });
+  const waiting = other.get();
   const first = await cluster.owner(name);
   const added = await cluster.addNode();
   const stop = produce(queue);
@@ -186,10 +188,12 @@ test('a slot is followed to a node that was added later, and back', async () => 
     await moveKeys();
     await sleep(300);
     await finish();
-    await sleep(300);
+    await untilBlocked(node);
   }
   const count = await stop();
   expect(await stored(first, name)).toEqual(numbers(count));
+  await other.put('a');
+  expect(await waiting).toBe('a');
   expect(events.down).toEqual([]);
 });
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { open, REPLICATION, startRedis } from '../support/redis';
+import { open, REPLICATION, startRedis, until } from '../support/redis';
 import { failure, numbers, openProxied, openQueue, stat, stored, untilBlocked } from './observe';
 
 async function startPair() {
@@ -20,6 +20,26 @@ test('a put resolves only once a replica has it', async () => {
   expect(await put).toBe(1);
   await master.kill();
   expect(await stored(replica, name)).toEqual(['a']);
+});
+
+test('a job with a delay or an id waits too', async () => {
+  const redis = await startRedis();
+  const jobs = (await open(redis.url, { durability: { replicas: 1, timeout: 50 } })).jobs('jobs');
+  for (const options of [undefined, { delay: 1000 }, { id: 'a' }]) {
+    expect((await failure(jobs.add('a', [], options))).message).toContain('0 of 1 replicas');
+  }
+});
+
+test('a put-back that is not confirmed leaves a warning with the message', async () => {
+  const redis = await startRedis();
+  const durability = { replicas: 1, timeout: 50 };
+  const { proxy, queue, name, events } = await openProxied(redis, { durability });
+  await redis.call('LPUSH', name, 'a');
+  proxy.delay(300, 'replies');
+  expect(await queue.get({ timeout: 50 })).toBeUndefined();
+  await until(() => events.warnings.length);
+  expect(events.warnings).toMatchObject([{ code: 'OUTCOME_UNKNOWN', bytes: Buffer.from('a') }]);
+  expect(await stored(redis, name)).toEqual(['a']);
 });
 
 test('puts share their waits', async () => {

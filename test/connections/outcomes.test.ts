@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { open, uniqueName, until, useRedis } from '../support/redis';
-import { failure, numbers, openProxied, outcome, stored, untilBlocked } from './observe';
+import { failure, numbers, openProxied, outcome, runScript, stored, untilBlocked } from './observe';
 
 const redis = useRedis();
 const MIB = 2 ** 20;
@@ -137,6 +137,20 @@ describe('a get', () => {
     expect(await Promise.all(gets)).toEqual(['a', 'b', 'c']);
   });
 
+  test('that has ended is counted too, while its pop may still take a message', async () => {
+    const { proxy, queue, events } = await openProxied(redis);
+    const abort = new AbortController();
+    const ended = outcome(queue.get({ signal: abort.signal }));
+    await untilBlocked(redis);
+    proxy.silence();
+    abort.abort();
+    await ended;
+    proxy.cut();
+    await proxy.restore();
+    await until(() => events.down.length);
+    expect(events.down[0].waiting).toBe(1);
+  });
+
   test('leaves no ghost at a server that has not seen the link drop', async () => {
     const { proxy, queue, events } = await openProxied(redis);
     const waiting = queue.get({ timeout: 3000 });
@@ -225,6 +239,23 @@ describe('a pipeline', () => {
       expect(outcomes).toContain('OUTCOME_UNKNOWN OUTCOME_UNKNOWN');
     },
   );
+
+  test('stays in step after handling a reply has thrown', async () => {
+    // No public call throws there, so the test breaks the next request itself.
+    const script = runScript(
+      redis.url,
+      `process.on('uncaughtException', (error) => console.log(error.message));
+       const client = await connect(url);
+       const { connection } = client.queue('any').lane.route.master.link;
+       void client.command(['PING']);
+       connection.pending.first.succeed = () => { throw new Error('thrown'); };
+       console.log(await client.command(['ECHO', 'a']).then(String, (error) => error.code));
+       console.log(String(await client.command(['ECHO', 'b'])));
+       await client.close();`,
+    );
+    await script.exitCode;
+    expect(script.output.split('\n').sort()).toEqual(['', 'OUTCOME_UNKNOWN', 'b', 'thrown']);
+  });
 
   test('that arrives a byte at a time gives the same values', async () => {
     const { proxy, client, name } = await openProxied(redis);

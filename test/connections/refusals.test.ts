@@ -112,3 +112,16 @@ test('a master that has become a replica is reported as down, not dialled in a l
   await old.call('REPLICAOF', 'NO', 'ONE');
   expect(await Promise.all(puts)).toEqual(Array(100).fill(1));
 });
+
+test('NOSCRIPT costs a worker no message, and no change of order', async () => {
+  const redis = await startRedis();
+  const { client, queue } = await openQueue(redis.url);
+  const handled: string[] = [];
+  queue.work(async (value) => {
+    if (handled.push(value) % 10 === 0) await client.command(['SCRIPT', 'FLUSH']);
+  });
+  await putEach(queue, 200);
+  await until(async () => handled.length >= 200 && (await queue.counts()).active === 0);
+  expect(handled).toEqual(numbers(200));
+  expect(await stat(redis, 'errorstat_NOSCRIPT')).toBeGreaterThan(0);
+});
