@@ -8,7 +8,7 @@ import { Command, type Prefix } from '../redis/command';
 import { popFirst, type Source } from '../store/lists';
 import { Blocker, type BlockerOwner } from './blocker';
 import { getChannel, report } from './diagnostics';
-import type { Gate, Obstacle } from './gate';
+import type { Gate } from './gate';
 import { Pop, type PopOwner } from './pop';
 import { putBack } from './put-back';
 import type { Taker } from './taker';
@@ -32,7 +32,7 @@ export class Consumer implements PopOwner, BlockerOwner {
   /** Takers have been added that must not be popped for until `seal`. */
   private open = false;
   /** Set while the gate is shut for abandoned pops. */
-  private hold: { shut: Obstacle; timer: NodeJS.Timeout } | undefined;
+  private hold: NodeJS.Timeout | undefined;
   /** The part of `asked` that the hold is for. What those pops bring goes back. */
   private abandoned = 0;
   /** The blocked pop has outlasted one hold, and gets no other. */
@@ -234,11 +234,11 @@ export class Consumer implements PopOwner, BlockerOwner {
     const unwanted = deserted && this.asked > 0 && route.network.heldBytes === 0;
     if (!(blocked || unwanted) || this.hold || this.overdue) return;
     this.abandoned = unwanted ? this.asked : 0;
-    const timer = setTimeout(() => {
+    route.shut(this);
+    this.hold = setTimeout(() => {
       this.overdue = this.blocked;
       this.release();
     }, MAX_HOLD);
-    this.hold = { shut: route.shut(), timer };
     // A turn later, since a loop of gets with a timeout will have come back by then.
     setImmediate(() => {
       if (this.hold) for (const blocker of this.blockers) blocker.wake();
@@ -256,10 +256,9 @@ export class Consumer implements PopOwner, BlockerOwner {
   private release(): void {
     if (this.abandoned === 0) this.returnSpare();
     this.abandoned = 0;
-    const { shut, timer } = this.hold!;
-    clearTimeout(timer);
+    clearTimeout(this.hold);
     this.hold = undefined;
-    this.route.reopen(shut);
+    this.route.reopen(this);
   }
 
   private announce(

@@ -6,9 +6,10 @@ import type { Request } from '../redis/request';
 import { Route } from '../redis/route';
 
 /** A request that waits, or else a place where a gate was shut. Either stops what comes after it. */
-export interface Obstacle {
+interface Obstacle {
   readonly gate: Gate;
   readonly request?: Request;
+  readonly shutBy?: object;
 }
 
 /** One line for all gates, since a getFirst has a place among the calls on several lists. */
@@ -19,6 +20,7 @@ export class Gate extends Route {
   spans: readonly Gate[] = [this];
   /** How many obstacles touch this gate's list. */
   private obstacles = 0;
+  private readonly shuts: Obstacle[] = [];
 
   isClear(butFor = 0): boolean {
     for (const gate of this.spans) if (gate.obstacles > butFor) return false;
@@ -30,13 +32,14 @@ export class Gate extends Route {
     else this.enter({ gate: this, request });
   }
 
-  /** `sendFirst` still passes. */
-  shut(): Obstacle {
-    return this.enter({ gate: this });
+  /** Holds later requests until the matching `reopen`. `sendFirst` still passes. */
+  shut(by: object = this): void {
+    this.shuts.push(this.enter({ gate: this, shutBy: by }));
   }
 
-  reopen(shut: Obstacle): void {
-    this.leave(shut);
+  reopen(by: object = this): void {
+    const index = this.shuts.findIndex(({ shutBy }) => shutBy === by);
+    this.leave(this.shuts.splice(index, 1)[0]);
     if (!this.isClear()) this.moveUp();
   }
 

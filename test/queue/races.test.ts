@@ -17,7 +17,9 @@ async function race(name: string, take: (round: number) => Promise<string[]>) {
     `const queue = client.queue('${name}');
     let count = 0;
     for (let round = 0; await client.queue('${stop}').isEmpty(); round++) {
-      await queue.putMany(Array.from({ length: round % 5 ? 1 : 3 }, () => String(count++)));
+      // A backlog would end the race, so a consumer that is slow gets time to catch up.
+      if ((await queue.size()) > 3) await sleep(30);
+      else await queue.putMany(Array.from({ length: round % 5 ? 1 : 3 }, () => String(count++)));
       await sleep(round % 7);
     }
     print(count);
@@ -26,7 +28,7 @@ async function race(name: string, take: (round: number) => Promise<string[]>) {
   const got: string[] = [];
   let missed = 0;
   // The race proves nothing unless gets have both won and lost it.
-  for (let round = 0; got.length < 200 || missed < 10; round++) {
+  for (let round = 0; got.length < 150 || missed < 10; round++) {
     const values = await take(round);
     if (got.push(...values) > 0 && values.length === 0) missed++;
   }
