@@ -28,6 +28,13 @@ export const PROGRAMS = {
     { name: 'git', found: 'command -v git', 'apt-get': 'git', dnf: 'git', apk: 'git', brew: 'git' },
     { name: 'ps', found: 'ps -p $$', 'apt-get': 'procps', dnf: 'procps-ng', apk: 'procps' },
     {
+      name: 'script',
+      found: 'command -v script',
+      'apt-get': 'bsdutils',
+      dnf: 'util-linux-script',
+      apk: 'util-linux-misc',
+    },
+    {
       name: 'openssl',
       found: 'command -v openssl',
       'apt-get': 'openssl',

@@ -3,6 +3,7 @@ import type { Client } from '../client';
 import { hasCode } from '../errors';
 import { Effect } from '../redis/request';
 import { QueueKeys, uniqueToken } from '../store/keys';
+import type { Interest } from '../topic/hub';
 import type { Check } from './diagnose';
 
 /**
@@ -98,8 +99,9 @@ export async function checkPermissions(
     checks.push(lacking('problem', `the keys of ${name} are not all allowed`, [`~${pattern}`]));
   }
 
-  const subscribing = client.subscribe({ topics: [keys.signal] }, () => {});
-  const lack = await lackOf(subscribing.then((subscription) => subscription.unsubscribe()));
+  const trySubscribing = (interest: Interest): Promise<Lack> =>
+    lackOf(client.subscribe(interest, () => {}).then((subscription) => subscription.unsubscribe()));
+  const lack = await trySubscribing({ topics: [keys.signal] });
   if (lack === 'command') {
     checks.push(
       lacking('problem', 'workers and topics lack SUBSCRIBE', ['+subscribe', '+unsubscribe']),
@@ -107,6 +109,11 @@ export async function checkPermissions(
   } else if (lack === 'channel' && (queue !== undefined || !keyLacks.includes('key'))) {
     const finding = 'idle workers cannot be woken: their channel is not allowed';
     checks.push(lacking('warning', finding, [queue === undefined ? '&*' : `&${pattern}`]));
+  }
+  if ((await trySubscribing({ patterns: [keys.signal] })) === 'command') {
+    checks.push(
+      lacking('warning', 'patterns of topics lack PSUBSCRIBE', ['+psubscribe', '+punsubscribe']),
+    );
   }
   return checks.length > 0
     ? checks

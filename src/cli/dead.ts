@@ -28,7 +28,7 @@ export function deadCommand(): Command {
       examples(
         'hiqueue dead list mail',
         'hiqueue dead retry mail --all',
-        'hiqueue dead remove mail 17 18',
+        'hiqueue dead remove mail 1799104031747000',
       ),
     );
 }

@@ -20,15 +20,20 @@ export class Interrupted extends ExitError {
   }
 }
 
-export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+/** npx and `timeout` pass on a signal that the whole process group has had already. */
+const ECHO_TIME = 500;
+
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Aborts with `Interrupted` at the first signal to stop. A second one ends the process at once. */
 export function stopSignal(): AbortSignal {
   const controller = new AbortController();
+  let first: number | undefined;
   for (const name of STOP_SIGNALS) {
     process.on(name, () => {
       const reason = new Interrupted(name);
-      if (controller.signal.aborted) process.exit(reason.exitCode);
+      first ??= performance.now();
+      if (performance.now() - first > ECHO_TIME) process.exit(reason.exitCode);
       controller.abort(reason);
     });
   }

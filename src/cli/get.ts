@@ -89,7 +89,7 @@ async function get(queue: Queue<Buffer>, options: GetOptions): Promise<void> {
     await printer.settled();
   }
 
-  if (taken < wanted && (await queue.isPaused())) {
+  if (taken < wanted && (await queue.isPaused()) && (await queue.counts()).waiting > 0) {
     throw new ExitError(`${queue.name} is paused; resume it to take its messages`);
   }
   if (taken === 0 && !options.all && !options.follow) {

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { addAbortListener, once } from 'node:events';
 import { accessSync, constants, statSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { delimiter, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type HandlerContext, PermanentError } from '../index';
@@ -77,9 +78,10 @@ export class Subprocesses {
     clearTimeout(killer);
     if (signal.aborted) kill(group, 'SIGKILL');
     this.groups.delete(group);
+    await Promise.race([closed, sleep(LAST_WORDS)]);
+    (child.stderr as Socket).unref();
     if (code === 0) return;
 
-    await Promise.race([closed, sleep(LAST_WORDS)]);
     const ending = killedBy ? `was killed by ${killedBy}` : `exited with code ${code}`;
     const lastLine = tail.toString().trim().split('\n').at(-1);
     const reason = `${this.file} ${ending}${lastLine ? `: ${lastLine}` : ''}`;

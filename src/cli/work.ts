@@ -100,9 +100,7 @@ async function work(name: string, words: string[], options: CommandOptions): Pro
     const { default: handler, codec } = await loadModule(words[0]);
     await serve(name, options, broken.signal, (client) =>
       typeof handler === 'function'
-        ? client
-            .queue(name, { push, codec: (options.codec ?? codec) as Codec<unknown> })
-            .work(handler, settings)
+        ? client.queue(name, { push, codec: options.codec ?? codec }).work(handler, settings)
         : client.jobs(name, { push }).work(handler!, settings),
     );
   } finally {

@@ -75,7 +75,7 @@ test("its remedies give a bare user all that a queue's scripts call", async () =
   const queue = (await open(redis.url, user)).queue('app:mail');
   const attempts: number[] = [];
   const handle = (_, { attempt }) => Promise.reject(new Error(String(attempts.push(attempt))));
-  queue.work(handle, { attempts: 2, backoff: 1 });
+  queue.work(handle, { attempts: 2, backoff: 1 }).on('failed', () => {});
   await queue.put('x');
   await until(async () => (await queue.counts()).dead === 1);
   expect(attempts).toEqual([1, 2]);

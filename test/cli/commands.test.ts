@@ -36,6 +36,17 @@ test('--url beats REDIS_URL on either side of the command, and no password is sh
   const url = (password: string) => `redis://:${password}@127.0.0.1:${other.port}`;
   expect((await cli.run(['--url', url('right-secret'), 'size', 'q'])).stdout).toBe('1\n');
   expect((await cli.run(['size', 'q', '--url', url('right-secret')])).stdout).toBe('1\n');
+  await other.call('ZADD', 'q{q}:hq1:dead', 1000, '1000:1:0:letter');
+  const nested = await cli.run([
+    '--url',
+    redis.url,
+    'dead',
+    'list',
+    'q',
+    '--url',
+    url('right-secret'),
+  ]);
+  expect(nested.stdout).toContain('letter');
 
   const refused = await cli.run(['size', 'q', '--url', url('wrong-secret')]);
   const mistyped = await cli.run(['size', 'q', `--ulr=${url('right-secret')}`]);

@@ -78,7 +78,7 @@ test('a closed pipe leaves what was not written queued, in order', async () => {
   expect((await queue.getMany(waiting)).map(String)).toEqual(messages.slice(-waiting));
 });
 
-test('a full disk takes nothing', async () => {
+test.runIf(process.platform === 'linux')('a full disk takes nothing', async () => {
   const queue = await queueOf(['a', 'b']);
   const result = await cli.shell(`hiqueue get ${queue.name} --all > /dev/full`);
   expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('ENOSPC') });

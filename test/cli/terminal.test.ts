@@ -1,7 +1,8 @@
+import { statSync } from 'node:fs';
 import { PermanentError } from 'hiqueue';
 import { describe, expect, test } from 'vitest';
 import { open, uniqueName, until, useRedis } from '../support/redis';
-import { cliFor } from './run';
+import { cliFor, tempFile } from './run';
 
 const redis = useRedis();
 const cli = cliFor(redis);
@@ -37,6 +38,15 @@ describe.runIf(process.platform === 'linux')('on a terminal', () => {
     const { output } = cli.terminal(`put ${uniqueName()}`, 'while echo x; do sleep 0.05; done |');
     await until(() => /\d+ messages {2}[\d,]+\/s/.test(output.stdout));
     expect(output.stdout).not.toContain('\n');
+  });
+
+  test('put from a file and get to one show how far they are', async () => {
+    const name = uniqueName();
+    const file = tempFile('lines', 'x\n'.repeat(1_000_000));
+    for (const words of [`put ${name} < ${file}`, `get ${name} --all > ${file}`]) {
+      expect((await cli.terminal(words).done).stdout, words).toMatch(/[█░]{24} +\d+% /);
+    }
+    expect(statSync(file).size).toBe(2_000_000);
   });
 
   test('names, messages and errors cannot send escape sequences', async () => {

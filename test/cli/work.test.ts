@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
 import { open, uniqueName, until, useRedis } from '../support/redis';
 import { cliFor, tempFile } from './run';
 
@@ -101,6 +102,43 @@ test('a command that outlasts the grace is killed with its children, and its mes
   expect((await done).code).toBe(0);
   await until(() => !isRunning(pid));
   expect(await queue.reserve({ timeout: 0 })).toMatchObject({ attempt: 1 });
+});
+
+test('an echo of a signal is ignored, but a later one ends the process and its command', async () => {
+  const queue = await queueOf('slow');
+  const { child, output, done } = cli.start([
+    'work',
+    queue.name,
+    '--',
+    'sh',
+    '-c',
+    'echo $$; exec sleep 600',
+  ]);
+  const pid = Number(await until(() => output.stdout));
+  child.kill('SIGINT');
+  child.kill('SIGTERM');
+  await until(() => output.stderr.includes('finishing'));
+  await sleep(600);
+  expect(isRunning(pid)).toBe(true);
+  child.kill('SIGHUP');
+  expect((await done).code).toBe(129);
+  await until(() => !isRunning(pid));
+});
+
+test('a daemon that a command leaves behind does not keep the worker from ending', async () => {
+  const queue = await queueOf('x');
+  const { child, output, done } = cli.start([
+    'work',
+    queue.name,
+    '--',
+    'sh',
+    '-c',
+    'sleep 600 > /dev/null & echo $!',
+  ]);
+  const pid = Number(await until(() => output.stdout));
+  onTestFinished(() => void process.kill(pid));
+  child.kill('SIGTERM');
+  expect((await done).code).toBe(0);
 });
 
 test('a command that outlasts --timeout fails', async () => {
