@@ -10,7 +10,7 @@ import type { Database } from './sql/database';
 export class Context {
   /** Never throws, whatever a listener does. */
   emit: <E extends keyof LedgerEvents>(event: E, ...args: LedgerEvents[E]) => void = () => {};
-  readonly #lists = new Map<string, GroupList>();
+
   readonly #background = new Set<Promise<unknown>>();
 
   constructor(
@@ -24,13 +24,7 @@ export class Context {
   readonly warn = (error: unknown): void => this.emit('warning', error as Error);
 
   list(group: Group): GroupList {
-    const key = `${group.slot}:${group.channel}`;
-    let list = this.#lists.get(key);
-    if (!list) {
-      list = new GroupList(this.client, this.identity, group);
-      this.#lists.set(key, list);
-    }
-    return list;
+    return new GroupList(this.client, this.identity, group);
   }
 
   reportFailure({ group }: GroupList, id: string, error: string): void {

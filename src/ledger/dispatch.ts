@@ -42,9 +42,16 @@ export class Dispatch {
     const rows = await this.#take(keys);
     // The row may be for a group that is newer than this process knows.
     if (rows.some((row) => this.#groupOf(row) === undefined)) await context.catalog.refresh();
-    for (const alike of groupBy(rows, (row) => `${row.entry.slot}:${row.channel}`).values()) {
-      // A list that cannot be reached holds up no other.
-      await this.#serve(alike).catch(context.warn);
+    const byGroup = [...groupBy(rows, (row) => `${row.entry.slot}:${row.channel}`).values()];
+    // All at once, so that an outage of Redis is waited out once and not for each list in turn.
+    const lists = await Promise.all(
+      byGroup.map((alike) => this.#review(alike).catch(context.warn)),
+    );
+    // The record comes first, so that it cannot overwrite the outcome of what is sent.
+    await this.#save(rows);
+    // One at a time, so that only one lot of payloads is in memory.
+    for (const [index, list] of lists.entries()) {
+      if (list) await this.#act(list, byGroup[index]).catch(context.warn);
     }
     const messages = rows.flatMap(({ entry, action }) =>
       // A first send is late only because its transaction was long, or its group is new.
@@ -88,15 +95,14 @@ export class Dispatch {
     }));
   }
 
-  /** The rows are all for one group. */
-  async #serve(rows: Claimed[]): Promise<void> {
+  /** Decides about one group's rows. Gives the list, if it can be sent to. */
+  async #review(rows: Claimed[]): Promise<GroupList | undefined> {
     const { context } = this;
-
     const group = this.#groupOf(rows[0]);
     const now = context.catalog.now();
     if (group === undefined) {
       for (const row of rows) row.action = 'no-group';
-      return;
+      return undefined;
     }
     const list = context.list(group);
     if (group.removed) {
@@ -106,16 +112,19 @@ export class Dispatch {
         finished_at: now,
         error: 'The group was removed.',
       } as const;
-      for (const row of rows) Object.assign(row, { action: 'dropped', change });
       // A publisher that had not heard of the removal may have made the list again.
       await list.delete();
-      return this.#save(rows);
+      for (const row of rows) Object.assign(row, { action: 'dropped', change });
+      return undefined;
     }
 
     const places = await list.locate(rows.map((row) => row.entry.id));
     rows.forEach((row, index) => this.#decide(row, places[index], now));
-    // The record comes first, so that it cannot overwrite the outcome of what is sent.
-    await this.#save(rows);
+    return list;
+  }
+
+  async #act(list: GroupList, rows: Claimed[]): Promise<void> {
+    const { context } = this;
     const failed = rows.filter((row) => row.action === 'failed');
     for (const { entry, change } of failed) context.reportFailure(list, entry.id, change!.error!);
     if (failed.length > 0) context.inBackground(list.forget(failed.map((row) => row.entry.id)));

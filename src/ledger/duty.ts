@@ -25,7 +25,7 @@ export class Duty {
     clearTimeout(this.#timer);
     if (this.#stopped || this.#wakeAt === Infinity) return;
     const delay = Math.min(Math.max(this.#wakeAt - performance.now(), 0), 2 ** 31 - 1);
-    this.#timer = setTimeout(() => (this.#running = this.#run()), Math.ceil(delay));
+    this.#timer = setTimeout(() => void (this.#running = this.#run()), Math.ceil(delay));
   }
 
   async #run(): Promise<void> {

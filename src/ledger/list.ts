@@ -43,6 +43,11 @@ for i = 1, #ARGV do
 end
 return places`;
 
+/** ARGV: ids. With no id left the numbering can start afresh, so an idle group has no key. */
+const FORGET = `
+redis.call('ZREM', KEYS[2], unpack(ARGV))
+if redis.call('ZCARD', KEYS[2]) == 1 then redis.call('DEL', KEYS[2]) end`;
+
 const PLACES = ['lost', 'waiting', 'taken'] as const;
 export type Place = (typeof PLACES)[number];
 
@@ -75,7 +80,7 @@ export class GroupList {
 
   /** Drops the numbers of messages that are finished. */
   async forget(ids: readonly string[]): Promise<void> {
-    await this.client.command(['ZREM', this.#numbers, ...ids], { key: this.name });
+    await this.#script(FORGET, ids);
   }
 
   async delete(): Promise<void> {

@@ -178,7 +178,7 @@ onStores(STORES, (site) => {
       timeout: 30,
     });
     await numbers(ledger).publish(1);
-    await untilSettled(ledger);
+    await until(() => ledger.heard.failed.length > 0);
     expect(signals.map((signal) => signal.reason.code)).toEqual(['TIMEOUT', 'TIMEOUT']);
     expect(ledger.heard.failed).toMatchObject([
       { error: expect.stringContaining('more than 30 ms') },

@@ -92,6 +92,19 @@ onStores(STORES, (site) => {
     expect(distinct(seen)).toEqual(range(5));
   });
 
+  test('an outage that outlasts the client is reported, and delays close once for all lists', async () => {
+    const ledger = await site.open({ ...EAGER, client: { holdTimeout: 500 } });
+    await site.redis.kill();
+    await Promise.all(range(100).map((n) => ledger.queue(`q${n}`).publish('x')));
+    await until(
+      () => ledger.heard.overdue.filter(({ action }) => action === 'unsent').length >= 100,
+    );
+    await ledger.close();
+    await site.redis.start();
+    await site.open(EAGER);
+    await until(async () => (await site.redis.call('KEYS', 'ledger:*:q*')).length === 100);
+  });
+
   test('a publisher is killed between the record and the send', async () => {
     const ledger = await site.open(EAGER);
     const seen = await collect(numbers(ledger));

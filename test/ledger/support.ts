@@ -41,8 +41,11 @@ class Site {
   constructor(readonly name: string) {}
 
   /** A ledger on a client of its own, as in another process. It keeps the events that it emits. */
-  async open({ database = this.url, redisUrl = this.redis.url, ...options } = {}) {
-    const ledger = await openLedger(await open(redisUrl), database, { ...PROMPT, ...options });
+  async open({ database = this.url, redisUrl = this.redis.url, client = {}, ...options } = {}) {
+    const ledger = await openLedger(await open(redisUrl, client), database, {
+      ...PROMPT,
+      ...options,
+    });
     onTestFinished(() => ledger.close({ timeout: 100 }));
     const heard = { overdue: [], failed: [], warnings: [] };
     ledger.on('overdue', ({ messages }) => heard.overdue.push(...messages));

@@ -65,7 +65,7 @@ onStores(STORES, (site) => {
       new Promise(() => tries.push({ attempt, at: performance.now() }));
     await numbers(ledger).subscribe(hang, { concurrency: 5 });
     const id = await numbers(ledger).publish(1);
-    await until(() => ledger.heard.overdue.at(-1)?.action === 'failed');
+    await until(() => ledger.heard.overdue.at(-1)?.action === 'failed' && tries.length >= 3);
     expect(tries.map(({ attempt }) => attempt)).toEqual([1, 2, 3]);
     expect(tries[2].at - tries[1].at).toBeGreaterThan(150);
     const actions = ledger.heard.overdue
@@ -147,11 +147,7 @@ onStores(STORES, (site) => {
     await publishAll(numbers(ledger), 2000);
     await untilSettled(ledger);
     await ledger.close();
-    const keys = await site.redis.call('KEYS', '*');
-    const sizes = await Promise.all(keys.map((key) => site.redis.call('MEMORY', 'USAGE', key)));
-    const [numbered] = keys.filter((key) => key.endsWith('.sent1'));
-    expect(await site.redis.call('ZCARD', numbered)).toBe(1);
-    expect(sizes.reduce((sum, size) => sum + size)).toBeLessThan(100_000);
+    expect(await site.redis.call('KEYS', '*')).toEqual([]);
   });
 
   test("a machine's own clock decides nothing", async () => {

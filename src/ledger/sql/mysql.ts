@@ -1,4 +1,4 @@
-import { MysqlDialect, sql, type MysqlPool } from 'kysely';
+import { MysqlDialect, sql } from 'kysely';
 import type mysql from 'mysql2';
 import type { Connection, Pool, ResultSetHeader } from 'mysql2/promise';
 import {
@@ -54,7 +54,7 @@ export function mysqlDriver(pool: Pool, close: Driver['close'] = () => {}): Driv
   return {
     name: 'MySQL',
     mysql: true,
-    dialect: new MysqlDialect({ pool: pool.pool as unknown as MysqlPool }),
+    dialect: new MysqlDialect({ pool: pool.pool }),
     // Text columns would ignore letter case and trailing spaces, and depend on the character set.
     types: { name: 'varbinary(255)', text: 'blob', bytes: 'longblob' },
     now: sql`timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) div 1000`,
