@@ -106,9 +106,11 @@ export class Supply<T> implements HolderOwner {
     let keep = this.owner.free;
     this.buffers.forEach((buffer, index) => {
       const stale = buffer.length > keep && now - buffer.first!.batch.arrived >= STALE;
+      const holder = this.holders[index];
       if (stale) this.pace.reset();
-      // Messages on their way are younger, and would start ahead of these.
-      if (stale && this.holders[index].asked === 0) this.giveBack(buffer, keep);
+      // A wait would only take them again. Messages on their way are younger, and would pass them.
+      if (stale && holder.watching) holder.cancelWait();
+      else if (stale && holder.asked === 0) this.giveBack(buffer, keep);
       keep = Math.max(0, keep - buffer.length);
     });
   }
