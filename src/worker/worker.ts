@@ -1,5 +1,6 @@
 /** A worker as its user sees it: events, and the order of its shutdown. */
 import { EventEmitter } from 'node:events';
+import { setImmediate } from 'node:timers/promises';
 import { checkOptions, checkTime } from '../arguments';
 import { HiqueueError } from '../errors';
 import type { Crew } from './crew';
@@ -52,6 +53,7 @@ export class Worker<T> extends EventEmitter<WorkerEvents<T>> {
     const { closeTimeout } = this.#crew.network.settings;
     this.#deadlines.push(setTimeout(() => runner.supply.abandon(), closeTimeout));
     await settled;
+    await setImmediate(); // Listeners hear of the last outcomes first, as the process may exit next.
     for (const deadline of this.#deadlines) clearTimeout(deadline);
     this.#crew.workers.delete(this);
   }
