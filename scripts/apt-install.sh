@@ -21,6 +21,6 @@ before=$(enabled_services)
 # One unreachable source fails the update, but need not fail the install.
 apt-get update -qq || true
 apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"
-for service in $(enabled_services | grep -E '^(redis|postgresql)' | grep -vxF "$before"); do
+for service in $(enabled_services | grep -E '^(redis|postgresql|beanstalkd)' | grep -vxF "$before"); do
   systemctl disable "$service"
 done

@@ -1,6 +1,6 @@
 /** Finds queues and looks inside them. To change one, use the calls of `admin.queue(name)`. */
 import { checkChoice, checkInteger, checkOptions, wrong } from '../arguments';
-import { Client } from '../client';
+import type { Client } from '../client';
 import { hasCode } from '../errors';
 import { Effect } from '../redis/request';
 import {
@@ -74,7 +74,8 @@ export class Admin {
 
   /** @internal */
   constructor(client: Client, options: AdminOptions) {
-    if (!(client instanceof Client)) throw wrong('client', 'what connect() resolves to', client);
+    if (typeof client?.commandAll !== 'function')
+      throw wrong('client', 'what connect() resolves to', client);
     checkOptions('The options of createAdmin', options, ['push']);
     const { push = 'left' } = options;
     this.#client = client;

@@ -1,5 +1,6 @@
 /** Finds and loads the compiled addon. */
 import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import path from 'node:path';
 import { isNonGlibcLinuxSync } from 'detect-libc';
 
@@ -45,13 +46,21 @@ export function prebuildPath(root: string): string {
 
 function candidates(): string[] {
   if (process.env.HIQUEUE_ADDON) return [path.resolve(process.env.HIQUEUE_ADDON)];
-  const root = path.join(__dirname, '..', '..');
+  // Found by its name, since a bundler may have moved this code out of the package.
+  const here = typeof __filename === 'string' ? __filename : process.argv[1];
+  const root = path.dirname(createRequire(here).resolve('hiqueue/package.json'));
   return [path.join(root, 'build', 'Release', 'hiqueue.node'), prebuildPath(root)];
 }
 
 function load(): Addon | string {
   const tried: string[] = [];
-  for (const file of candidates()) {
+  let files: string[];
+  try {
+    files = candidates();
+  } catch {
+    return "The addon did not load, since this bundle has no hiqueue package beside it. Copy hiqueue.node from the package's prebuilds folder, and set HIQUEUE_ADDON to its path.";
+  }
+  for (const file of files) {
     try {
       if (!existsSync(file)) throw new Error('no such file');
       const module = { exports: {} };
