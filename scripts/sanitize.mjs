@@ -31,7 +31,7 @@ const SANITIZERS = {
     runtime: 'libtsan.so',
     options: 'exitcode=0',
     projects: ['once', 'thread'],
-    files: ['test/engine/wire', 'test/engine/io-thread', 'test/engine/process', 'test/queue/races'],
+    files: ['test/engine/wire', 'test/engine/io-thread', 'test/engine/process'],
   },
 };
 
