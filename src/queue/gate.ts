@@ -33,11 +33,11 @@ export class Gate extends Route {
   }
 
   /** Holds later requests until the matching `reopen`. `sendFirst` still passes. */
-  shut(by: object = this): void {
+  shut(by: object): void {
     this.shuts.push(this.enter({ gate: this, shutBy: by }));
   }
 
-  reopen(by: object = this): void {
+  reopen(by: object): void {
     const index = this.shuts.findIndex(({ shutBy }) => shutBy === by);
     this.leave(this.shuts.splice(index, 1)[0]);
     if (!this.isClear()) this.moveUp();

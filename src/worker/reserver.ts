@@ -2,7 +2,6 @@
 import { describeError } from '../arguments';
 import { closedError, HiqueueError } from '../errors';
 import type { Format } from '../queue/codec';
-import type { Obstacle } from '../queue/gate';
 import { Waiter, Waiters, type WaitOptions } from '../queue/waiters';
 import { type Flushable, flushSoon } from '../redis/flush';
 import type { Claimed } from '../store/claim';
@@ -40,7 +39,7 @@ export class Reserver implements HolderOwner, Desk, Flushable {
   /** How many calls do not wait, and the last call that the claim under way was sent for. */
   private eager = 0;
   private askedFor = 0;
-  private cancelling: { shut: Obstacle; timer: NodeJS.Timeout } | undefined;
+  private cancelling: NodeJS.Timeout | undefined;
   private readonly linger = setTimeout(() => this.retire(), LINGER).unref();
   private closed = false;
 
@@ -172,8 +171,8 @@ export class Reserver implements HolderOwner, Desk, Flushable {
    */
   private cancel(): void {
     if (this.cancelling) return;
-    const timer = setTimeout(() => this.stopCancelling(), CANCEL_PATIENCE);
-    this.cancelling = { shut: this.place.lane.route.shut(), timer };
+    this.cancelling = setTimeout(() => this.stopCancelling(), CANCEL_PATIENCE);
+    this.place.lane.route.shut(this);
     setImmediate(() => {
       if (this.demand === 0) this.holder.cancelWait();
       this.onChange();
@@ -182,10 +181,9 @@ export class Reserver implements HolderOwner, Desk, Flushable {
 
   private stopCancelling(): void {
     if (!this.cancelling) return;
-    const { shut, timer } = this.cancelling;
-    clearTimeout(timer);
+    clearTimeout(this.cancelling);
     this.cancelling = undefined;
-    this.place.lane.route.reopen(shut);
+    this.place.lane.route.reopen(this);
   }
 
   private retire(): void {
