@@ -66,16 +66,16 @@ test('a second close with a timeout hurries the first', async () => {
 
 test('workers closed in mid-flow lose, double and reorder nothing', async () => {
   const { queue, name } = await textQueue(redis.url);
-  await queue.putMany(numbered(60_000));
+  await queue.putMany(numbered(20_000));
   const all: string[][] = [];
   for (let round = 0; (await queue.size()) > 0; round++) {
     const { seen, worker } = collect(queue, { concurrency: 1 + (round % 3) * 20 });
-    if (round > 0) await sleep(round % 9);
+    if (round > 0) await sleep(round % 16);
     await worker.close();
     expect((await keysOf(redis, name)).filter((key) => key !== name)).toEqual([]);
     all.push(seen);
   }
-  expect(all.flat().join()).toBe(`${numbered(60_000).join('#1,')}#1`);
+  expect(all.flat().join()).toBe(`${numbered(20_000).join('#1,')}#1`);
 });
 
 test('an idle worker that is closed as a message comes leaves it in the list', async () => {

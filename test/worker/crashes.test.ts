@@ -61,16 +61,15 @@ describe("a killed worker's messages", () => {
   });
 });
 
-test('a message that a frozen worker was sent and never read goes to another', async () => {
+test('a message that is sent to a frozen worker goes to another', async () => {
   const { queue, name } = await textQueue(redis.url);
-  const victim = startProgram(redis.url, name, hoard({ lease: 3000 }));
+  const victim = startProgram(redis.url, name, hoard({ lease: 4000 }));
   await untilBlocked(redis);
-  await queue.put('first');
-  await victim.hasSaid('first');
   victim.freeze();
+  await queue.put('a');
   const { seen } = collect(queue);
   await untilCounts(queue);
-  expect(seen).toEqual(['first#2']);
+  expect([seen, victim.said]).toEqual([['a#2'], []]);
 });
 
 test('a handler that blocks the event loop for several leases keeps its message', async () => {

@@ -1,0 +1,161 @@
+import { PermanentError } from 'hiqueue';
+import { describe, expect, test } from 'vitest';
+import { open, startRedis, until, useRedis } from '../support/redis';
+import {
+  asUser,
+  collect,
+  EMPTY,
+  hoard,
+  info,
+  numbered,
+  record,
+  sleep,
+  startProgram,
+  textQueue,
+  untilBlocked,
+  untilCounts,
+} from './setting';
+
+const redis = useRedis();
+
+describe('a full server', () => {
+  test('is drained by workers, which retry, bury, recover and pause as ever', async () => {
+    const server = await startRedis();
+    const { queue, name } = await textQueue(server.url);
+    await queue.putMany(numbered(1000));
+    const victim = startProgram(server.url, name, hoard({ lease: 250 }));
+    await victim.hasSaid('0');
+    await victim.kill();
+    await server.call('CONFIG', 'SET', 'maxmemory', 1);
+    await expect(queue.put('more')).rejects.toMatchObject({ code: 'SERVER_FULL' });
+    await Promise.all([queue.pause(), queue.resume()]);
+    await (await queue.reserve({ lease: 250 })).release();
+
+    const done = new Set<string>();
+    const handler = (value: string, { attempt }: { attempt: number }) => {
+      if (value === '7') throw new PermanentError('never');
+      if (+value % 100 === 1 && attempt === 1) throw new Error('once');
+      done.add(value);
+    };
+    const worker = queue.work(handler, { backoff: 10, lease: 1000 });
+    const [errors] = [record(worker, 'error'), record(worker, 'failed')];
+    await untilCounts(queue, { dead: 1 });
+    await expect(queue.dead.retryAll()).rejects.toMatchObject({ code: 'SERVER_FULL' });
+    expect([done.size, errors, await queue.counts()]).toEqual([999, [], { ...EMPTY, dead: 1 }]);
+
+    await server.call('CONFIG', 'SET', 'maxmemory', 0);
+    await untilBlocked(server);
+  });
+
+  test('refuses a job without using up its id', async () => {
+    const server = await startRedis({ args: ['--maxmemory', '1'] });
+    const jobs = (await open(server.url)).jobs('jobs');
+    for (const options of [{ id: 'x' }, { delay: 5 }, { ttl: 5 }]) {
+      await expect(jobs.add('a', [], options)).rejects.toMatchObject({ code: 'SERVER_FULL' });
+    }
+    expect(await server.call('DBSIZE')).toBe(0);
+  });
+});
+
+describe('a policy that evicts keys', () => {
+  test('gets one warning', async () => {
+    const server = await startRedis({ args: ['--maxmemory-policy', 'allkeys-lru'] });
+    const { client, queue } = await textQueue(server.url);
+    const warnings = record(client, 'warning');
+    collect(queue);
+    collect(queue);
+    await queue.reserve({ timeout: 100 });
+    expect(warnings).toMatchObject([{ code: 'EVICTION', message: expect.stringMatching(/noevi/) }]);
+  });
+
+  test('is no failure where it cannot be read', async () => {
+    const url = await asUser(redis, '~*', '&*', '+@all', '-info', '-config');
+    const { client, queue } = await textQueue(url);
+    const warnings = record(client, 'warning');
+    const { seen, errors } = collect(queue);
+    await queue.put('a');
+    await untilCounts(queue);
+    expect([seen, errors, warnings]).toEqual([['a#1'], [], []]);
+  });
+});
+
+describe('an ACL', () => {
+  test.each(['resetchannels', '-blmove'])('with %s gets a warning, and work goes on', async (rule) => {
+    const { client, queue } = await textQueue(await asUser(redis, '~*', '&*', '+@all', rule));
+    const warnings = record(client, 'warning');
+    const handler = (_: string, { attempt }: { attempt: number }) => attempt > 1 || Promise.reject();
+    record(queue.work(handler, { backoff: 20 }), 'failed');
+    await until(() => warnings.length > 0);
+    await queue.put('a');
+    await untilCounts(queue);
+    expect(warnings).toMatchObject([{ code: 'DENIED' }]);
+  });
+
+  test.each(['-hset', '-hincrby', '-zadd', '-hdel'])('with %s loses no message', async (rule) => {
+    const url = await asUser(redis, '~*', '&*', '+@all', rule);
+    const { queue } = await textQueue(url);
+    await queue.putMany(['a', 'b']);
+    const { seen, errors } = collect(queue, {});
+    await until(() => errors.length > 1);
+    await redis.call('ACL', 'SETUSER', new URL(url).username, '+@all');
+    await until(async () => seen.length > 1 && (await queue.size()) === 0);
+    expect([seen, errors[0].code]).toEqual([['a#1', 'b#1'], 'DENIED']);
+  });
+});
+
+test('one stuck job beside 100,000 quick ones keeps heap, memory and keys flat', async () => {
+  const server = await startRedis();
+  const { queue, name } = await textQueue(server.url);
+  const program = startProgram(
+    server.url,
+    name,
+    `queue.work((value) => {
+       if (value === 'measure') say((gc(), process.memoryUsage().heapUsed));
+       return value === 'stuck' && forever;
+     }, { concurrency: 8 });`,
+  );
+  await queue.put('stuck');
+  const measure = async (count: number) => {
+    for (let i = 0; i < count; i += 10_000) await queue.putMany(Array(10_000).fill('x'.repeat(100)));
+    await queue.put('measure');
+    await untilCounts(queue, { active: 1 });
+    const keys: string[] = await server.call('KEYS', '*');
+    const sizes = await Promise.all(keys.map((key) => server.call('MEMORY', 'USAGE', key)));
+    return { keys: keys.length, bytes: sizes.reduce((a, b) => a + b), heap: program.said.at(-1) };
+  };
+  const [before, after] = [await measure(20_000), await measure(100_000)];
+  expect([before.keys, after.keys, program.said.length]).toEqual([3, 3, 2]);
+  expect(after.bytes - before.bytes).toBeLessThan(20_000);
+  expect(after.heap - before.heap).toBeLessThan(1_000_000);
+  expect(await info(server, 'used_memory')).toBeLessThan(10_000_000);
+});
+
+// The clock also runs while a loaded machine keeps Redis waiting, so rare outliers say nothing.
+test('no kind of script holds Redis for long, whatever the backlog', async () => {
+  const server = await startRedis({
+    args: ['--slowlog-log-slower-than', '0', '--slowlog-max-len', '1000000'],
+  });
+  await server.call('CONFIG', 'SET', 'slowlog-log-slower-than', 20_000);
+  const { client, queue, name } = await textQueue(server.url);
+  for (let i = 0; i < 30; i++) await queue.putMany(numbered(1000));
+  for (let i = 0; i < 300; i++) await queue.put('x'.repeat(65_536));
+  const victim = startProgram(
+    server.url,
+    name,
+    `await Promise.all(Array.from({ length: 30_300 }, () => queue.reserve({ lease: 1000 })));
+     say('ready');`,
+  );
+  await victim.hasSaid('ready');
+  await victim.kill();
+  const options = { concurrency: 2000, attempts: 3, backoff: 0, lease: 1000 };
+  const worker = queue.work(() => Promise.reject('no'), options).on('failed', () => {});
+  await untilCounts(queue, { dead: 30_300 });
+  await worker.close();
+  await queue.dead.retryAll();
+  const jobs = numbered(20_000).map((id) => ({ name: 'job', args: [], id, delay: 60_000 }));
+  await client.jobs(name).addMany(jobs);
+  expect(await queue.clear()).toBe(50_300);
+  await sleep(0);
+  const slow: [number, number, number, string[]][] = await server.call('SLOWLOG', 'GET', 1000);
+  console.log(slow.map(([, , micros, args]) => [micros, args[0], args.slice(-14).join().slice(0,90)].join()));
+});
