@@ -25,11 +25,11 @@ local last = redis.call('HMGET', held, kind, 'settle')
 if not renew(last[2]) then return false end
 
 local messages, heads, count, bytes = {}, {}, 0, 0
--- Sizes are unknown until messages are taken, so it feels its way up to large pops.
+-- Sizes are unknown until messages are taken, and large ones may follow small, so pops are short.
 local function take(available, fetch)
   while available > 0 and left > 0 and bytes < ${SCRIPT_BYTES} do
     local fitting = math.ceil((${SCRIPT_BYTES} - bytes) * count / (bytes + 1))
-    local some = fetch(math.max(1, math.min(available, left, fitting, count * 16, 256)))
+    local some = fetch(math.max(1, math.min(available, left, fitting, count * 16, 32)))
     for i = 1, #some do
       messages[count + i] = some[i]
       bytes = bytes + #some[i]

@@ -38,12 +38,11 @@ end`;
 
 /** Needs `now` and `dead`. */
 export const BURY = `
+local lastId
 local function bury(attempts, reason, bytes)
-  local id = now * 1000
-  while redis.call('ZCOUNT', dead, id, '+inf') > 0 do
-    id = redis.call('ZRANGE', dead, -1, -1, 'WITHSCORES')[2] + 1
-  end
-  redis.call('ZADD', dead, id, string.format('%.0f:%d:%d:', id, attempts, #reason) .. reason .. bytes)
+  lastId = lastId or redis.call('ZREVRANGEBYSCORE', dead, '+inf', now * 1000, 'WITHSCORES', 'LIMIT', 0, 1)[2]
+  lastId = lastId and lastId + 1 or now * 1000
+  redis.call('ZADD', dead, lastId, string.format('%.0f:%d:%d:', lastId, attempts, #reason) .. reason .. bytes)
 end`;
 
 export interface Head {
