@@ -49,7 +49,10 @@ describe('while Redis is away', () => {
     await subscription.unsubscribe();
     await proxy.restore();
     await coming;
-    expect([await redis.call('PUBSUB', 'NUMSUB', name, 'new'), gaps]).toEqual([[name, 0, 'new', 1], []]);
+    expect([await redis.call('PUBSUB', 'NUMSUB', name, 'new'), gaps]).toEqual([
+      [name, 0, 'new', 1],
+      [],
+    ]);
   });
 
   test('subscribe gives up in the end, and so does publish', async () => {

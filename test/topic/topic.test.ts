@@ -79,7 +79,9 @@ describe('a subscription', () => {
     const heard: string[] = [];
     const to = { topics: ['a', 'b', 'a'], patterns: ['news.*'] };
     await client.subscribe(to, (value, topic) => heard.push(`${topic}=${value}`));
-    await Promise.all(['b', 'c', 'news.é', 'a'].map((name, i) => client.topic(name).publish(`${i}`)));
+    await Promise.all(
+      ['b', 'c', 'news.é', 'a'].map((name, i) => client.topic(name).publish(`${i}`)),
+    );
     await until(() => heard.length === 3);
     expect(heard).toEqual(['b=0', 'news.é=2', 'a=3']);
   });
@@ -127,7 +129,9 @@ describe('a subscription', () => {
     const subscription = await topic.subscribe((value) => {
       steps.push(value);
       if (value === 'throws') throw new Error(value);
-      return value === 'rejects' ? Promise.reject(new Error(value)) : sleep(20).then(() => steps.push('done'));
+      return value === 'rejects'
+        ? Promise.reject(new Error(value))
+        : sleep(20).then(() => steps.push('done'));
     });
     const errors = record(subscription, 'error');
     for (const value of ['slow', 'throws', 'rejects', 'last']) void topic.publish(value);
@@ -147,7 +151,9 @@ describe('a subscription', () => {
 
   test('gives topics through messages(), until the client closes', async () => {
     const client = await open(redis.url);
-    const subscription = await client.subscribe({ patterns: ['m.*'] }, undefined, { codec: 'text' });
+    const subscription = await client.subscribe({ patterns: ['m.*'] }, undefined, {
+      codec: 'text',
+    });
     await client.topic('m.1').publish('a');
     const heard = [];
     for await (const message of subscription.messages()) {

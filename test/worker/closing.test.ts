@@ -41,10 +41,13 @@ test('at its deadline, close aborts handlers and returns their messages at no co
   const { queue, name } = await textQueue(redis.url);
   await queue.putMany(numbered(6));
   const signals: AbortSignal[] = [];
-  const worker = queue.work((_, { signal }) => (signals.push(signal), sleep(60_000, 0, { signal })), {
-    concurrency: 3,
-    attempts: 1,
-  });
+  const worker = queue.work(
+    (_, { signal }) => (signals.push(signal), sleep(60_000, 0, { signal })),
+    {
+      concurrency: 3,
+      attempts: 1,
+    },
+  );
   const trouble = [record(worker, 'failed'), record(worker, 'error')];
   await until(() => signals.length === 3);
   await worker.close({ timeout: 30 });

@@ -18,7 +18,10 @@ async function freshJobs(options?: JobsOptions, url = redis.url) {
 describe('jobs', () => {
   test('are stored as plain JSON, and equal ones stay separate', async () => {
     const { jobs, stored } = await freshJobs();
-    expect([await jobs.add('send', ['a', 1]), await jobs.add('send', ['a', 1])]).toEqual([true, true]);
+    expect([await jobs.add('send', ['a', 1]), await jobs.add('send', ['a', 1])]).toEqual([
+      true,
+      true,
+    ]);
     expect(await stored()).toEqual(Array(2).fill('{"Class":"send","Args":["a",1]}'));
     await Promise.all([1, 2].map(() => jobs.add('send', [], { delay: 60_000 })));
     expect(await jobs.queue.counts()).toEqual({ ...EMPTY, waiting: 2, delayed: 2 });
@@ -35,7 +38,11 @@ describe('jobs', () => {
       'Mail::Log': (args) => calls.push(['log', args]),
     });
     await untilCounts(queue);
-    expect(calls).toEqual([['send', ['ours']], ['log', [1]], ['send', []]]);
+    expect(calls).toEqual([
+      ['send', ['ours']],
+      ['log', [1]],
+      ['send', []],
+    ]);
   });
 
   test.each([
@@ -123,14 +130,20 @@ describe('jobs', () => {
     ['a', [], { id: 5 }],
     ['a', [], { priority: 1 }],
     ['a', [], { jobId: 'x' }],
-  ])('are refused for %o %o %o, and addMany then adds none', async (name, args: any, options: any) => {
-    const { jobs, queue } = await freshJobs();
-    const refusal = { code: 'INVALID_ARGUMENT' };
-    await expect(jobs.add(name, args, options)).rejects.toMatchObject(refusal);
-    const many = [{ name: 'good', args: [] }, { name, args, ...options }];
-    await expect(jobs.addMany(many)).rejects.toMatchObject(refusal);
-    expect(await queue.counts()).toEqual(EMPTY);
-  });
+  ])(
+    'are refused for %o %o %o, and addMany then adds none',
+    async (name, args: any, options: any) => {
+      const { jobs, queue } = await freshJobs();
+      const refusal = { code: 'INVALID_ARGUMENT' };
+      await expect(jobs.add(name, args, options)).rejects.toMatchObject(refusal);
+      const many = [
+        { name: 'good', args: [] },
+        { name, args, ...options },
+      ];
+      await expect(jobs.addMany(many)).rejects.toMatchObject(refusal);
+      expect(await queue.counts()).toEqual(EMPTY);
+    },
+  );
 });
 
 describe('a delayed job', () => {
@@ -181,10 +194,14 @@ describe('an id', () => {
     const { jobs, queue } = await freshJobs({}, proxy.url);
     await jobs.add('note', [], { id: 'first' });
     const cut = proxy.cutAfter(0, 'replies');
-    expect(await jobs.addMany(['a', 'b', 'first'].map((id) => ({ name: 'note', args: [], id })))).toEqual([true, true, false]);
+    expect(
+      await jobs.addMany(['a', 'b', 'first'].map((id) => ({ name: 'note', args: [], id }))),
+    ).toEqual([true, true, false]);
     await cut;
     void proxy.cutAfter(0, 'replies');
-    await expect(jobs.add('note', [], { delay: 60_000 })).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+    await expect(jobs.add('note', [], { delay: 60_000 })).rejects.toMatchObject({
+      code: 'OUTCOME_UNKNOWN',
+    });
     expect(await queue.counts()).toEqual({ ...EMPTY, waiting: 3, delayed: 1 });
   });
 

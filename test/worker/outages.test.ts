@@ -180,5 +180,8 @@ test('messages that a server has gone back to holding are set free', async () =>
   await server.kill();
   await server.start();
   expect(await b.ack()).toBe(false);
-  expect(await queue.reserveMany(2, { lease: LEASE })).toMatchObject([{ value: 'a' }, { value: 'b' }]);
+  expect(await queue.reserveMany(2, { lease: LEASE })).toMatchObject([
+    { value: 'a' },
+    { value: 'b' },
+  ]);
 });

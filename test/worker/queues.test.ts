@@ -29,7 +29,9 @@ describe('a worker on several queues', () => {
   test('empties them in strict priority, and says which a message came from', async () => {
     const { client, queues } = await filled(3000, 0, 3000, 3000);
     const seen: string[] = [];
-    client.work(queues, (value, { queue }) => seen.push(queue === queues[+value].name ? value : ''));
+    client.work(queues, (value, { queue }) =>
+      seen.push(queue === queues[+value].name ? value : ''),
+    );
     await until(() => seen.length === 9000);
     expect(seen.join('')).toMatch(/^0{3000}2{3000}3{3000}$/);
   });

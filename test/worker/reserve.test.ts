@@ -163,7 +163,9 @@ describe('reserve', () => {
     'refuses the options %o',
     async (options) => {
       const { queue } = await textQueue(redis.url);
-      await expect(queue.reserve(options as {})).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+      await expect(queue.reserve(options as {})).rejects.toMatchObject({
+        code: 'INVALID_ARGUMENT',
+      });
     },
   );
 });

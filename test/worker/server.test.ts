@@ -9,7 +9,6 @@ import {
   info,
   numbered,
   record,
-  sleep,
   startProgram,
   textQueue,
   untilBlocked,
@@ -80,16 +79,20 @@ describe('a policy that evicts keys', () => {
 });
 
 describe('an ACL', () => {
-  test.each(['resetchannels', '-blmove'])('with %s gets a warning, and work goes on', async (rule) => {
-    const { client, queue } = await textQueue(await asUser(redis, '~*', '&*', '+@all', rule));
-    const warnings = record(client, 'warning');
-    const handler = (_: string, { attempt }: { attempt: number }) => attempt > 1 || Promise.reject();
-    record(queue.work(handler, { backoff: 20 }), 'failed');
-    await until(() => warnings.length > 0);
-    await queue.put('a');
-    await untilCounts(queue);
-    expect(warnings).toMatchObject([{ code: 'DENIED' }]);
-  });
+  test.each(['resetchannels', '-blmove'])(
+    'with %s gets a warning, and work goes on',
+    async (rule) => {
+      const { client, queue } = await textQueue(await asUser(redis, '~*', '&*', '+@all', rule));
+      const warnings = record(client, 'warning');
+      const handler = (_: string, { attempt }: { attempt: number }) =>
+        attempt > 1 || Promise.reject();
+      record(queue.work(handler, { backoff: 20 }), 'failed');
+      await until(() => warnings.length > 0);
+      await queue.put('a');
+      await untilCounts(queue);
+      expect(warnings).toMatchObject([{ code: 'DENIED' }]);
+    },
+  );
 
   test.each(['-hset', '-hincrby', '-zadd', '-hdel'])('with %s loses no message', async (rule) => {
     const url = await asUser(redis, '~*', '&*', '+@all', rule);
@@ -116,7 +119,8 @@ test('one stuck job beside 100,000 quick ones keeps heap, memory and keys flat',
   );
   await queue.put('stuck');
   const measure = async (count: number) => {
-    for (let i = 0; i < count; i += 10_000) await queue.putMany(Array(10_000).fill('x'.repeat(100)));
+    for (let i = 0; i < count; i += 10_000)
+      await queue.putMany(Array(10_000).fill('x'.repeat(100)));
     await queue.put('measure');
     await untilCounts(queue, { active: 1 });
     const keys: string[] = await server.call('KEYS', '*');
@@ -130,32 +134,45 @@ test('one stuck job beside 100,000 quick ones keeps heap, memory and keys flat',
   expect(await info(server, 'used_memory')).toBeLessThan(10_000_000);
 });
 
-// The clock also runs while a loaded machine keeps Redis waiting, so rare outliers say nothing.
-test('no kind of script holds Redis for long, whatever the backlog', async () => {
-  const server = await startRedis({
-    args: ['--slowlog-log-slower-than', '0', '--slowlog-max-len', '1000000'],
-  });
-  await server.call('CONFIG', 'SET', 'slowlog-log-slower-than', 20_000);
+// A loaded machine can stretch any one script, so the worst is judged by its commands and bytes.
+test('SLOWLOG shows no long script, whatever the backlog', async () => {
+  const args = ['--slowlog-log-slower-than', '0', '--slowlog-max-len', '1000000'];
+  const server = await startRedis({ args });
   const { client, queue, name } = await textQueue(server.url);
-  for (let i = 0; i < 30; i++) await queue.putMany(numbered(1000));
-  for (let i = 0; i < 300; i++) await queue.put('x'.repeat(65_536));
+  await queue.putMany([...numbered(5800), ...Array(200).fill('x'.repeat(65_536))]);
   const victim = startProgram(
     server.url,
     name,
-    `await Promise.all(Array.from({ length: 30_300 }, () => queue.reserve({ lease: 1000 })));
+    `await Promise.all(Array.from({ length: 6000 }, () => queue.reserve({ lease: 1000 })));
      say('ready');`,
   );
   await victim.hasSaid('ready');
   await victim.kill();
-  const options = { concurrency: 2000, attempts: 3, backoff: 0, lease: 1000 };
+  const options = { concurrency: 6000, attempts: 3, backoff: 0, lease: 1000 };
   const worker = queue.work(() => Promise.reject('no'), options).on('failed', () => {});
-  await untilCounts(queue, { dead: 30_300 });
+  await untilCounts(queue, { dead: 6000 });
   await worker.close();
   await queue.dead.retryAll();
-  const jobs = numbered(20_000).map((id) => ({ name: 'job', args: [], id, delay: 60_000 }));
+  const jobs = numbered(3000).map((id) => ({ name: 'job', args: [], id, delay: 60_000 }));
   await client.jobs(name).addMany(jobs);
-  expect(await queue.clear()).toBe(50_300);
-  await sleep(0);
-  const slow: [number, number, number, string[]][] = await server.call('SLOWLOG', 'GET', 1000);
-  console.log(slow.map(([, , micros, args]) => [micros, args[0], args.slice(-14).join().slice(0,90)].join()));
+  expect(await queue.clear()).toBe(9000);
+
+  // A script's own commands are logged just before it.
+  const log: [number, number, number, string[]][] = await server.call('SLOWLOG', 'GET', 1_000_000);
+  const scripts: { micros: number; commands: number; bytes: number }[] = [];
+  let [commands, bytes] = [0, 0];
+  for (const [, , micros, words] of log.reverse()) {
+    if (words[0] === 'TIME') commands = bytes = 0;
+    commands++;
+    bytes += Number(/\((\d+) more bytes\)$/.exec(words.at(-1)!)?.[1] ?? 0);
+    if (!words[0].startsWith('EVAL')) continue;
+    scripts.push({ micros, commands, bytes });
+    commands = bytes = 0;
+  }
+  const sorted = (key: keyof (typeof scripts)[0]) =>
+    scripts.map((each) => each[key]).sort((a, b) => b - a);
+  expect(sorted('commands')[0]).toBeGreaterThan(100);
+  expect(sorted('commands')[0]).toBeLessThan(1700);
+  expect(sorted('bytes')[0]).toBeLessThan(3_500_000);
+  expect(sorted('micros')[scripts.length >> 2]).toBeLessThan(20_000);
 });

@@ -44,18 +44,21 @@ async function expectToFollow(url: string, name: string, failover: () => Promise
 describe('on a Cluster', () => {
   const cluster = useCluster();
 
-  test.each(['plain', '{tagged}:', 'odd}{', '{}'])('every call works on a name like %s', async (stem) => {
-    const jobs = (await open(cluster.url)).jobs(uniqueName(stem));
-    const { queue } = jobs;
-    const handlers = { job: () => Promise.reject(new Error('no')) };
-    const worker = jobs.work(handlers, { attempts: 2, backoff: 10 }).on('failed', () => {});
-    await Promise.all([jobs.add('job', []), jobs.add('job', [], { id: 'x', delay: 50 })]);
-    await untilCounts(queue, { dead: 2 });
-    await Promise.all([worker.close(), queue.pause(), queue.resume()]);
-    expect([await queue.dead.retryAll(), await queue.recover()]).toEqual([2, 0]);
-    await (await queue.reserve()).fail(new PermanentError());
-    expect([await queue.clear(), await queue.dead.removeAll()]).toEqual([1, 1]);
-  });
+  test.each(['plain', '{tagged}:', 'odd}{', '{}'])(
+    'every call works on a name like %s',
+    async (stem) => {
+      const jobs = (await open(cluster.url)).jobs(uniqueName(stem));
+      const { queue } = jobs;
+      const handlers = { job: () => Promise.reject(new Error('no')) };
+      const worker = jobs.work(handlers, { attempts: 2, backoff: 10 }).on('failed', () => {});
+      await Promise.all([jobs.add('job', []), jobs.add('job', [], { id: 'x', delay: 50 })]);
+      await untilCounts(queue, { dead: 2 });
+      await Promise.all([worker.close(), queue.pause(), queue.resume()]);
+      expect([await queue.dead.retryAll(), await queue.recover()]).toEqual([2, 0]);
+      await (await queue.reserve()).fail(new PermanentError());
+      expect([await queue.clear(), await queue.dead.removeAll()]).toEqual([1, 1]);
+    },
+  );
 
   test('one worker serves queues on every node, and hears of their delayed jobs', async () => {
     const client = await open(cluster.url);
@@ -102,7 +105,12 @@ describe('on a Cluster', () => {
     await owner.call('LPUSH', name, '2000');
     await untilCounts(queue);
     await worker.close();
-    expect(seen.sort().join()).toBe(numbered(2001).map((n) => `${n}#1`).sort().join());
+    expect(seen.sort().join()).toBe(
+      numbered(2001)
+        .map((n) => `${n}#1`)
+        .sort()
+        .join(),
+    );
     expect(await keysOf(owner, name)).toEqual([]);
   });
 

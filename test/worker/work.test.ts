@@ -253,7 +253,11 @@ describe('workBatch', () => {
     record(worker, 'failed');
     await untilCounts(queue, { dead: 3 });
     const dead = await queue.dead.list();
-    expect(dead.map(({ bytes, attempts }) => `${bytes}#${attempts}`)).toEqual(['a#2', 'b#2', 'c#2']);
+    expect(dead.map(({ bytes, attempts }) => `${bytes}#${attempts}`)).toEqual([
+      'a#2',
+      'b#2',
+      'c#2',
+    ]);
   });
 
   test('returns a batch that is still filling when it closes', async () => {
