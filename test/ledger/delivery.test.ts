@@ -117,7 +117,7 @@ onStores(STORES, (site) => {
     await unaware.close();
     await ledger.resend(late);
     expect(await ledger.groups()).toEqual([]);
-    expect(await ledger.find({ state: 'pending' })).toEqual([]);
+    await untilSettled(ledger);
     expect(await site.backlog()).toEqual([]);
     const seen = await collect(numbers(ledger), { group: 'old' });
     await until(() => seen.length === 3);

@@ -91,8 +91,9 @@ const SERVERS = {
 };
 
 async function startServer(kind, dir) {
-  const [password, port, user] = [unique(), await freePort(), owner()];
-  const options = { cwd: dir, env: { PATH: searchPath().join(':') }, ...user };
+  const [password, user] = [unique(), owner()];
+  // A MariaDB that starts deletes the temporary tables in its TMPDIR, even another server's.
+  const options = { cwd: dir, env: { PATH: searchPath().join(':'), TMPDIR: dir }, ...user };
   const inDir = (args) => args.map((arg) => arg.replace('DIR', dir));
   if (user.uid) chownSync(dir, user.uid, user.gid);
   writeFileSync(join(dir, 'secret'), kind.secret(password));
@@ -100,6 +101,7 @@ async function startServer(kind, dir) {
   await promisify(execFile)(installer, args, options);
 
   let running;
+  const port = await freePort();
   const address = `${kind.scheme}://ledger:${password}@${HOST}:${port}`;
   return {
     port,
