@@ -30,7 +30,7 @@ export interface Credentials {
 export interface ConnectOptions extends Credentials {
   /** Default: `HIQUEUE_ENGINE`, or `'auto'`. */
   engine?: 'auto' | 'native' | 'js';
-  /** `'thread'` keeps all of the native engine's socket I/O on its worker thread. */
+  /** `'thread'` keeps the native engine's socket I/O on its worker thread, except under TLS. */
   io?: 'auto' | 'thread';
   database?: number;
   /** Shown by `CLIENT LIST`. Default `'hiqueue'`. */
