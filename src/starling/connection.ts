@@ -26,6 +26,7 @@ export class Connection {
   private inputEnded = false;
   private closed = false;
   private finished = false;
+  private evicted = false;
   /** Milliseconds, as counted by `inspect`: without a byte read, and holding memory unfinished. */
   private silent = 0;
   private uploading = 0;
@@ -79,7 +80,8 @@ export class Connection {
     this.uploading = this.reserved > 0 ? this.uploading + elapsed : 0;
     this.blocked = this.outbox.blocked ? this.blocked + elapsed : 0;
 
-    if (this.outbox.blocked) {
+    if (this.evicted) this.destroy();
+    else if (this.outbox.blocked) {
       if (this.blocked > stallTimeout && (outbound.contended || inbound.contended)) {
         this.evict();
       } else if (idleTimeout > 0 && this.silent > idleTimeout) this.evict();
@@ -97,7 +99,7 @@ export class Connection {
    * holds. So the input is drained first, and the socket is closed at the next inspection.
    */
   private evict(): void {
-    if (this.inputEnded && !this.paused) return this.destroy();
+    this.evicted = true;
     this.hub.settings.log('info', 'Disconnecting a client that does not read its replies');
     this.stop();
   }

@@ -241,6 +241,7 @@ describe.runIf(process.platform === 'linux')('memory', () => {
   test('stalled readers make way for others, and their unsent items go back', async () => {
     const { port, wire } = await serve({ url: redis.url, stallTimeout: 300 });
     const size = 16 * MIB;
+    const peeked = value('q/peek', '\0'.repeat(size));
     const queue = (await open(redis.url)).queue('q');
     for (let n = 0; n < 7; n++) await queue.put(Buffer.alloc(size));
     for (const client of await dialMany(port, 5)) {
@@ -248,9 +249,14 @@ describe.runIf(process.platform === 'linux')('memory', () => {
       client.send('get q\r\n');
     }
     await getsRead(wire, 5);
+    await until(async () => (await queue.size()) <= 3);
     const reader = await dial(port);
-    reader.send('get q\r\n');
-    expect(await reader.readUntil(({ length }) => length > size)).toMatch(/^VALUE q 0 16777216/);
-    await until(async () => (await queue.size()) >= 5);
+    // Only while somebody else is in want of memory are they disconnected.
+    await until(async () => {
+      reader.send('get q/peek\r\n');
+      const { length } = await reader.readUntil((input) => input.length >= peeked.length);
+      expect(length).toBe(peeked.length);
+      return (await queue.size()) > 3;
+    });
   });
 });
