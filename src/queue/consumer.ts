@@ -8,8 +8,9 @@ import { Command, type Prefix } from '../redis/command';
 import { popFirst, type Source } from '../store/lists';
 import { Blocker, type BlockerOwner } from './blocker';
 import { getChannel, report } from './diagnostics';
+import { Express, type ExpressOwner } from './express';
 import type { Gate } from './gate';
-import { Pop, type PopOwner } from './pop';
+import { Pop } from './pop';
 import { putBack } from './put-back';
 import type { Taker } from './taker';
 import { Takers } from './takers';
@@ -19,9 +20,9 @@ const MAX_POP = 10_000;
 /** The longest that an abandoned pop holds other calls. Its connection may be the only dead one. */
 const MAX_HOLD = 1000;
 
-const NOBODY: readonly Taker[] = [];
-
-export class Consumer implements PopOwner, BlockerOwner {
+export class Consumer implements ExpressOwner, BlockerOwner {
+  /** For one list alone. */
+  readonly express: Express | undefined;
   private readonly takers: Takers;
   private readonly prefix: Prefix | undefined;
   private blockers: Blocker[] = [];
@@ -45,13 +46,31 @@ export class Consumer implements PopOwner, BlockerOwner {
     this.takers = new Takers(sources, () => this.advance());
     const [{ key, side }] = sources;
     this.prefix = sources.length === 1 ? Command.prefix([`${side}POP`, key]) : undefined;
+    this.express = this.prefix && new Express(this, route, this.prefix);
   }
 
   get waiting(): number {
     return this.takers.waiting;
   }
 
+  get calm(): boolean {
+    const { demand, eager, spare } = this.takers;
+    const busy = this.open || this.hold !== undefined || spare !== undefined || this.blocked;
+    return !busy && demand === this.asked && eager.length === 0;
+  }
+
+  adopt(takers: Taker[], pop: Pop | undefined, since: number): void {
+    for (const taker of takers) this.takers.add(taker, since);
+    this.dry = false;
+    if (pop === undefined) return void (this.open = true);
+    this.asked += pop.count;
+    pop.owner = this;
+    pop.upTo = this.takers.line.latest;
+    if (!takers[0].waits) pop.eager = this.takers.eager.splice(-takers.length);
+  }
+
   add(taker: Taker): void {
+    this.express?.dissolve();
     if (this.takers.demand === 0) this.dry = false;
     this.open = true;
     this.takers.add(taker);
@@ -59,6 +78,7 @@ export class Consumer implements PopOwner, BlockerOwner {
 
   /** Every call made before the takers has been sent. */
   seal(): void {
+    this.express?.seal();
     if (!this.open) return;
     this.open = this.dry = false;
     this.advance();
@@ -66,6 +86,7 @@ export class Consumer implements PopOwner, BlockerOwner {
 
   /** Ends the gets that are waiting. Those that do not wait run their course. */
   close(): void {
+    this.express?.dissolve();
     for (const taker of this.takers.line.all())
       if (taker.waits) this.takers.fail(taker, closedError());
     this.advance();
@@ -164,6 +185,7 @@ export class Consumer implements PopOwner, BlockerOwner {
 
   /** Does whatever the takers need next. Called after every change. */
   private advance(): void {
+    if (!this.calm) this.express?.dissolve();
     const { takers, blocked } = this;
     if (this.hold) this.reviewHold(blocked);
     // Not before the last pop is back, or its messages would return ahead of older ones.
@@ -195,8 +217,10 @@ export class Consumer implements PopOwner, BlockerOwner {
       const count = Math.min(left, MAX_POP);
       const command = prefix ? new Command(prefix) : Command.of(popFirst(this.sources, count));
       if (prefix) command.addCount(count);
-      const ending = count === left && eager.length > 0 ? eager : NOBODY;
-      this.route.send(new Pop(this, command.finish(), !prefix, count, takers.line.latest, ending));
+      const pop = new Pop(this, command.finish(), !prefix, count);
+      pop.upTo = takers.line.latest;
+      if (count === left && eager.length > 0) pop.eager = eager;
+      this.route.send(pop);
     }
   }
 

@@ -12,11 +12,12 @@ import type { Effect } from '../redis/request';
 import type { Side } from '../store/lists';
 import { Consumer } from './consumer';
 import { Gate } from './gate';
+import { Look } from './look';
 import { Push } from './push';
-import type { Taker } from './taker';
+import { type Decoder, Taker } from './taker';
 
 /** A round this large is sent at once, so that Redis works on it while JavaScript makes the next. */
-const ROUND_CALLS = 128;
+const ROUND_CALLS = 256;
 const ROUND_BYTES = 64 * 1024;
 /** A server may be set to refuse a message of this size, and no other should fail with it. */
 const LONE_BYTES = 256 * 1024;
@@ -74,7 +75,7 @@ export class Lane implements Flushable {
     if (this.settled || this.taking === end.consumer || payload.length >= LONE_BYTES) this.flush();
     const push = (end.push ??= new Push(this.route, end.prefix, end.lastSize));
     push.add(payload);
-    const length = push.lengthAfterLast(this.change++);
+    const length = push.lengthAfter(this.change++);
     this.joined(push.command.size >= ROUND_BYTES);
     return length;
   }
@@ -85,21 +86,39 @@ export class Lane implements Flushable {
     for (const payload of payloads) size += payload.length + 12;
     const push = new Push(this.route, end.prefix, Math.min(size, 2 ** 29));
     for (const payload of payloads) push.add(payload);
+    const stored = push.lengthAfter(payloads.length - 1);
     this.flush();
     push.send();
     if (payloads.length >= ROUND_CALLS) this.route.flush();
-    return push.stored;
+    return stored;
   }
 
-  take(end: End, taker: Taker): Promise<unknown> {
+  take({ consumer }: End, taker: Taker): Promise<unknown> {
+    if (this.taking !== consumer && this.taking !== undefined) this.flush();
+    consumer.add(taker);
+    this.took(consumer, !taker.waits || taker.want > 1, taker.want >= ROUND_CALLS);
+    return taker.promise;
+  }
+
+  /** The same for one message and no signal. */
+  takeOne(end: End, decoder: Decoder, timeout: number): Promise<unknown> {
     const { consumer } = end;
     if (this.taking !== consumer && this.taking !== undefined) this.flush();
-    this.taking = consumer;
-    if (!taker.waits || taker.want > 1) this.settled = true;
-    this.change--;
-    consumer.add(taker);
-    this.joined(taker.want >= ROUND_CALLS);
-    return taker.promise;
+    const promise = consumer.express!.add(decoder, timeout);
+    if (promise === undefined) return this.take(end, new Taker(decoder, { timeout }, 1, undefined));
+    this.took(consumer, timeout === 0, false);
+    return promise;
+  }
+
+  look(args: readonly Argument[]): Look {
+    const { guest } = this;
+    if (guest instanceof Look && this.taking === undefined && guest.matches(args)) {
+      guest.shared = true;
+      return guest;
+    }
+    const look = new Look(this.route, args);
+    this.host(look, () => false);
+    return look;
   }
 
   /** Keeps a call of `guest` in its place. `add` gives it the call, and says if it is now full. */
@@ -151,6 +170,13 @@ export class Lane implements Flushable {
     push.preceding = preceding;
     push.send();
     return push.count;
+  }
+
+  private took(consumer: Consumer, settles: boolean, full: boolean): void {
+    this.taking = consumer;
+    if (settles) this.settled = true;
+    this.change--;
+    this.joined(full);
   }
 
   private joined(full: boolean): void {

@@ -1,12 +1,11 @@
 /** The calls of a queue that work on its list alone. */
 import { checkChoice, checkInteger, checkOptions, wrong } from '../arguments';
 import { hasCode, HiqueueError } from '../errors';
-import { Effect } from '../redis/request';
 import { opposite } from '../store/lists';
 import { type CodecOption, decodeError, type Format, resolveFormat } from './codec';
 import type { End, Lane } from './lane';
 import { Taker } from './taker';
-import type { WaitOptions } from './waiters';
+import { soleTimeout, type WaitOptions } from './waiters';
 
 export interface QueueOptions<T> {
   /** Default `'bytes'`. */
@@ -120,7 +119,7 @@ export class ListQueue<T, In = T> implements AsyncIterable<T> {
   /** How many messages are in the list. */
   async size(): Promise<number> {
     this.lane.network.assertOpen();
-    return (await this.lane.call(['LLEN', this.name], Effect.Read)) as number;
+    return (await this.lane.look(['LLEN', this.name]).promise) as number;
   }
 
   async isEmpty(): Promise<boolean> {
@@ -140,8 +139,10 @@ export class ListQueue<T, In = T> implements AsyncIterable<T> {
     const last = first + checkInteger('count', count, 1, 10_000) - 1;
     const fromLeft = this.front.side === 'L';
     const range = fromLeft ? [first, last] : [-1 - last, -1 - first];
-    const all = (await this.lane.call(['LRANGE', this.name, ...range], Effect.Read)) as Buffer[];
-    return (fromLeft ? all : all.reverse()).map((bytes) => {
+    const look = this.lane.look(['LRANGE', this.name, range[0], range[1]]);
+    const all = (await look.promise) as Buffer[];
+    return (fromLeft ? all : all.toReversed()).map((stored) => {
+      const bytes = look.shared ? Buffer.from(stored) : stored;
       try {
         return this.format.decode(bytes);
       } catch (cause) {
@@ -176,6 +177,8 @@ export class ListQueue<T, In = T> implements AsyncIterable<T> {
   private take(options: WaitOptions | undefined, max: number | undefined): Promise<unknown> {
     try {
       this.lane.network.assertOpen();
+      const timeout = max === undefined ? soleTimeout(options) : undefined;
+      if (timeout !== undefined) return this.lane.takeOne(this.front, this.format, timeout);
       const taker =
         max === undefined
           ? new Taker(this.format, options, 1, undefined)

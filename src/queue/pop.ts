@@ -21,19 +21,21 @@ export function isStrings(replies: Replies, at: number): boolean {
   return true;
 }
 
+const NOBODY: readonly Taker[] = [];
+
 export class Pop extends Request {
   readonly started = startTiming(getChannel);
+  /** The number of the last taker that it is for. */
+  upTo = 0;
+  /** Takers that end if it comes back short. */
+  eager = NOBODY;
 
   constructor(
-    readonly owner: PopOwner,
+    public owner: PopOwner,
     command: Command,
     /** The reply has one list of messages for each source, not just the one. */
     readonly nested: boolean,
     readonly count: number,
-    /** The number of the last taker that it is for. */
-    readonly upTo: number,
-    /** Takers that end if it comes back short. */
-    readonly eager: readonly Taker[],
   ) {
     super(command, Effect.Once, false);
   }

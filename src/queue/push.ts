@@ -6,19 +6,16 @@ import type { Connection } from '../redis/connection';
 import { confirm } from '../redis/durability';
 import { Effect, Request } from '../redis/request';
 import type { Route } from '../redis/route';
+import { Callers } from './callers';
 import { putChannel, report, startTiming } from './diagnostics';
 
 export class Push extends Request {
   count = 0;
   /** Messages of the same round that went to the list's other end just before. */
   preceding = 0;
-  /** Resolves to the list's length after the whole command. */
-  readonly stored: Promise<number>;
-  private resolve!: (length: number | Promise<number>) => void;
-  private reject!: (error: HiqueueError) => void;
+  private readonly callers = new Callers();
   /** For each put, how the calls before it in its round had changed the length. */
   private readonly changes: number[] = [];
-  private answered = 0;
   private bytes = 0;
   private readonly started = startTiming(putChannel);
 
@@ -28,10 +25,6 @@ export class Push extends Request {
     expectedSize: number,
   ) {
     super(new Command(prefix, expectedSize), Effect.Once, true);
-    this.stored = new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.reject = reject;
-    });
   }
 
   add(payload: Uint8Array | string): void {
@@ -41,14 +34,10 @@ export class Push extends Request {
   }
 
   /** Resolves to the length that the put just added would have seen, had it gone by itself. */
-  lengthAfterLast(change: number): Promise<number> {
+  lengthAfter(change: number): Promise<number> {
     this.changes.push(change);
-    return this.stored.then(this.nextLength);
+    return this.callers.add();
   }
-
-  /** A promise runs its reactions in order, so one function serves every put. */
-  private readonly nextLength = (length: number): number =>
-    Math.max(0, length - this.count - this.preceding + this.changes[this.answered++]) + 1;
 
   send(): void {
     this.command.finish();
@@ -62,15 +51,30 @@ export class Push extends Request {
   succeed(replies: Replies, at: number, connection: Connection): void {
     const length = replies.integer(at);
     const { network } = this.route;
-    this.resolve(
-      network.settings.durability ? confirm(network, connection).then(() => length) : length,
-    );
     this.announce();
+    if (!network.settings.durability) return this.resolve(length);
+    confirm(network, connection).then(
+      () => this.resolve(length),
+      (error: HiqueueError) => this.reject(error),
+    );
   }
 
   fail(error: HiqueueError): void {
-    this.reject(error);
     this.announce(error);
+    this.reject(error);
+  }
+
+  private resolve(length: number): void {
+    const { callers, changes } = this;
+    const before = length - this.count - this.preceding;
+    for (let index = 0; index < changes.length; index++) {
+      callers.resolver(index)(Math.max(0, before + changes[index]) + 1);
+    }
+    callers.clear();
+  }
+
+  private reject(error: HiqueueError): void {
+    for (let index = 0; index < this.callers.count; index++) this.callers.rejecter(index)(error);
   }
 
   private announce(error?: HiqueueError): void {

@@ -28,8 +28,8 @@ export class Takers {
     });
   }
 
-  add(taker: Taker): void {
-    this.line.add(taker);
+  add(taker: Taker, since?: number): void {
+    this.line.add(taker, since);
     this.demand += taker.want;
     if (taker.waits) this.waiting++;
     else this.eager.push(taker);

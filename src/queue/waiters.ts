@@ -1,5 +1,5 @@
 /** Calls that wait for messages, in the order they were made, with their timeouts and signals. */
-import { checkTime, wrong } from '../arguments';
+import { checkTime, MAX_TIME, wrong } from '../arguments';
 
 export interface WaitOptions {
   /** Milliseconds. Left out, the call waits for ever; with 0 it does not wait. */
@@ -65,26 +65,29 @@ function watch(signal: AbortSignal, watcher: () => void): () => void {
 
 /**
  * On a busy queue nearly every call is served within a millisecond, so timers and listeners are set
- * up only for those still here after one. Whoever serves a waiter therefore checks its signal.
+ * up only for those that stay for a whole one. Whoever serves a waiter therefore checks its signal.
  */
 export class Waiters<W extends Waiter> {
   first: W | undefined;
   /** The number of the latest waiter. */
   latest = 0;
+  /** The latest waiter when they were last looked at. */
+  private seen = 0;
   private last: W | undefined;
   private arming: NodeJS.Timeout | undefined;
 
   /** `giveUp` is called when a waiter's time is up or its signal has fired. */
   constructor(private readonly giveUp: (waiter: W) => void) {}
 
-  add(waiter: W): void {
+  /** `since` is when its timeout began, if that was earlier. */
+  add(waiter: W, since = 0): void {
     waiter.number = ++this.latest;
     waiter.previous = this.last;
     if (this.last) this.last.next = waiter;
     else this.first = waiter;
     this.last = waiter;
     const timed = waiter.timeout > 0 && waiter.timeout < Infinity;
-    if (timed) waiter.since = performance.now();
+    if (timed) waiter.since = since || performance.now();
     if (timed || waiter.signal) this.arming ??= setTimeout(() => this.arm(), 1);
   }
 
@@ -108,10 +111,14 @@ export class Waiters<W extends Waiter> {
 
   private arm(): void {
     this.arming = undefined;
+    const { seen } = this;
+    this.seen = this.latest;
     const fresh: W[] = [];
     for (let waiter = this.last; waiter && !waiter.armed; waiter = waiter.previous) {
-      waiter.armed = true;
-      if (waiter.since > 0 || waiter.signal) fresh.push(waiter);
+      waiter.armed = waiter.number <= seen;
+      if (waiter.since === 0 && !waiter.signal) continue;
+      if (waiter.armed || waiter.signal?.aborted) fresh.push(waiter);
+      else this.arming ??= setTimeout(() => this.arm(), 1);
     }
     for (const waiter of fresh.reverse()) if (!waiter.done) this.armOne(waiter);
   }
@@ -132,4 +139,14 @@ export class Waiters<W extends Waiter> {
       unwatch?.();
     };
   }
+}
+
+/** The timeout, if it is valid and `options` has nothing else. */
+export function soleTimeout(options: WaitOptions | undefined): number | undefined {
+  if (options === undefined) return Infinity;
+  for (const key in options) if (key !== 'timeout') return undefined;
+  const timeout = options?.timeout;
+  return Number.isInteger(timeout) && timeout! >= 0 && timeout! <= MAX_TIME && !options.signal
+    ? timeout
+    : undefined;
 }
