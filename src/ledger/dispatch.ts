@@ -53,6 +53,7 @@ export class Dispatch {
     for (const [index, list] of lists.entries()) {
       if (list) await this.#act(list, byGroup[index]).catch(context.warn);
     }
+    await this.#undoSendsToRemoved(byGroup).catch(context.warn);
     const messages = rows.flatMap(({ entry, action }) =>
       // A first send is late only because its transaction was long, or its group is new.
       entry.overdue && action !== 'dropped' && (entry.sends > 0 || action !== 'resent')
@@ -135,6 +136,17 @@ export class Dispatch {
       Math.floor((bytes += row.entry.size) / LOT_BYTES),
     ).values()) {
       await this.#send(list, lot);
+    }
+  }
+
+  /** A group that was removed during the send would be left with a list that nothing deletes. */
+  async #undoSendsToRemoved(byGroup: Claimed[][]): Promise<void> {
+    const { context } = this;
+    const sent = byGroup.filter((rows) => rows.some((row) => row.action === 'resent'));
+    if (sent.length > 0) await context.catalog.refresh();
+    for (const [row] of sent) {
+      const group = this.#groupOf(row)!;
+      if (group.removed) await context.list(group).delete();
     }
   }
 

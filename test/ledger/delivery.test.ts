@@ -118,7 +118,7 @@ onStores(STORES, (site) => {
     await ledger.resend(late);
     expect(await ledger.groups()).toEqual([]);
     await untilSettled(ledger);
-    expect(await site.backlog()).toEqual([]);
+    await until(async () => (await site.backlog()).length === 0);
     const seen = await collect(numbers(ledger), { group: 'old' });
     await until(() => seen.length === 3);
     expect(sorted(seen)).toEqual([0, 1, 2]);
