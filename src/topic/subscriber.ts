@@ -52,6 +52,7 @@ export class Subscriber {
   private readonly entries = { topic: new Map<string, Entry>(), pattern: new Map<string, Entry>() };
   private link: Link | undefined;
   private outage: Omit<Gap, 'to'> | undefined;
+  /** When a read last brought anything. A silent link is dead long before that is noticed. */
   private lastHeard = 0;
   private readonly warned = new Set<string>();
 
@@ -129,9 +130,7 @@ export class Subscriber {
   }
 
   private onDown(cause: HiqueueError): void {
-    // A silent link had been dead for some time before that was noticed.
-    const earliest = Date.now() - this.network.settings.replyTimeout * 1.5;
-    this.outage ??= { from: new Date(Math.max(this.lastHeard, earliest)), cause };
+    this.outage ??= { from: new Date(this.lastHeard), cause };
     for (const [, , entry] of this.all()) entry.waiting ??= [];
   }
 
@@ -150,7 +149,6 @@ export class Subscriber {
       return this.drop(kind, name, entry, error);
     }
     if (connection.error) return;
-    this.lastHeard = Date.now();
     for (const call of entry.waiting ?? []) call.resolve();
     entry.waiting = undefined;
     entry.heard = true;
@@ -173,6 +171,7 @@ export class Subscriber {
   }
 
   private onPush(replies: Replies, at: number): boolean {
+    if (at === 0) this.lastHeard = Date.now();
     const count = replies.tag(at) === Tag.Array ? replies.count(at) : 0;
     if (count < 3 || !replies.isString(at + count * Limit.Entry)) return false;
     const plain = count === 3;

@@ -130,7 +130,7 @@ describe('a slow handler under a flood', () => {
        const subscription = await client.topic(queue.name).subscribe(() => ${work});
        for (const event of ['gap', 'dropped']) subscription.on(event, () => say('told'));
        const before = process.memoryUsage.rss();
-       process.once('SIGCONT', () => say(process.resourceUsage().maxRSS * 1024 - before));
+       process.once('SIGCONT', () => say({ growth: process.resourceUsage().maxRSS * 1024 - before }));
        say('ready');`,
     );
     await program.hasSaid('ready');
@@ -139,7 +139,8 @@ describe('a slow handler under a flood', () => {
     for (let i = 0; i < 600; i++) await Promise.all(numbered(10).map(() => topic.publish(value)));
     await program.hasSaid('told');
     program.thaw();
-    expect(await until(() => program.said.find(Number.isFinite))).toBeLessThan(300e6);
+    const { growth } = await until(() => program.said.find((each) => each.growth !== undefined));
+    expect(growth).toBeLessThan(300e6);
   });
 });
 
