@@ -11,12 +11,13 @@ export const MAX_CLAIM = 1024;
 
 /**
  * ARGV from 6: `claim` or `wait`; the batch's number; how many messages; 1 to allow one suspect;
- * the holder's info if it has no lease yet, or else nothing.
+ * the holder's info if it has no lease yet, or else nothing; and, if given, 1 to leave the list alone.
  * Returns nil if the lease is lost, or the fields of Claimed in their order.
  */
 export const CLAIM = `${HOLDER}${RENEW}
 local kind, number, left = ARGV[6], ARGV[7], tonumber(ARGV[8])
-local waiting, arrived = redis.call('LLEN', list), redis.call('LLEN', inbox)
+local waiting, arrived = 0, 0
+if not ARGV[11] then waiting, arrived = redis.call('LLEN', list), redis.call('LLEN', inbox) end
 if ARGV[10] ~= '' then -- an ACL that forbids HSET must fail here every time, before any pop
   redis.call('ZADD', leases, 'NX', now, holder)
   redis.call('HSET', held, 'info', ARGV[10], 'settle', math.max(redis.call('HGET', held, 'settle') or 0, ARGV[5]))

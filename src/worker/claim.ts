@@ -20,6 +20,8 @@ export class Claim implements Step {
   /** How many messages it asks for. */
   count = 0;
   allowsSuspect = false;
+  /** The list is left to a wait, whose reply could pass this one's on its other connection. */
+  skipsList = false;
   /** How often the holder had been told to look again when this was sent. */
   rings = 0;
   sentAt = 0;
@@ -41,6 +43,7 @@ export class Claim implements Step {
     command.addCount(this.count);
     command.addCount(Number(this.allowsSuspect));
     command.add(lease.held ? '' : lease.info);
+    if (this.skipsList) command.addCount(1);
     this.sentAt = performance.now();
     return command.finish();
   }

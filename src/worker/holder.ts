@@ -95,13 +95,14 @@ export class Holder implements ClaimOwner, SettlerOwner, Flushable {
     return this.watch.claim.busy;
   }
 
-  /** Returns how many it asks for, which is 0 if it cannot ask now. */
-  claim(count: number): number {
+  /** Returns how many it asks for, or 0 if it cannot ask now. `eager` cannot rely on a wait. */
+  claim(count: number, eager = false): number {
     const { direct } = this;
     if (direct.busy || this.resting || this.settler.barsClaims) return 0;
     this.place.lane.flush();
     if (!this.lease.held) this.lease.renewal.mark(0);
     direct.allowsSuspect = this.suspects && takeTurn(this);
+    direct.skipsList = this.watching && !eager;
     this.prepare(direct, count).send();
     return direct.count;
   }

@@ -99,7 +99,7 @@ export class Reserver implements HolderOwner, Desk, Flushable {
       this.linger.refresh();
     } else if (holder.dry && this.eager === 0) {
       holder.wait(demand);
-    } else if (holder.claim(demand) > 0) {
+    } else if (holder.claim(demand, this.eager > 0) > 0) {
       this.askedFor = this.line.latest;
     }
   }

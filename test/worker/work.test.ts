@@ -1,10 +1,12 @@
 import { tracingChannel } from 'node:diagnostics_channel';
 import { PermanentError } from 'hiqueue';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { startProxy } from '../support/proxy';
 import { open, until, useRedis } from '../support/redis';
 import {
   callsOf,
   collect,
+  companion,
   EMPTY,
   keysOf,
   latch,
@@ -32,6 +34,24 @@ describe('a worker', () => {
     expect(seen).toEqual(numbered(5001).map((value) => `${value}#1`));
     expect(completed[0]).toEqual({ queue: name, value: '0' });
     expect(await keysOf(redis, name)).toEqual([]);
+  });
+
+  test('keeps the order when a signal comes with the messages that end its wait', async () => {
+    const proxy = await startProxy(redis.port);
+    const { client, queue, name } = await textQueue(redis.url);
+    const { seen } = collect((await open(proxy.url)).queue(name));
+    const signal = ['PUBLISH', companion(name, 'signal'), 0];
+    for (let round = 0; round < 10; round++) {
+      await untilBlocked(redis);
+      // Only the reply to the wait is held up.
+      proxy.delay(40, 'replies');
+      await queue.putMany(numbered(500));
+      await sleep(5);
+      proxy.delay(0);
+      await client.command(signal);
+      await untilCounts(queue);
+      expect(seen.splice(0).join()).toBe(`${numbered(500).join('#1,')}#1`);
+    }
   });
 
   test('runs as many handlers at once as its concurrency, and no more', async () => {
