@@ -40,6 +40,8 @@ export class Runner<T> implements SupplyOwner, Flushable {
   private readonly runs: Run<T>[] = [];
   private sliceEnd = 0;
   private resuming = false;
+  /** How many milliseconds handlers have been held for messages that are being given back. */
+  private held = 0;
   private review: NodeJS.Timeout | undefined;
   private filling: NodeJS.Timeout | undefined;
 
@@ -111,6 +113,7 @@ export class Runner<T> implements SupplyOwner, Flushable {
   }
 
   private readonly resume = (): void => {
+    if (this.held > 0) return;
     const now = performance.now();
     this.sliceEnd = now + SLICE;
     this.supply.pace.tick(now, this.runs.length > 0);
@@ -118,10 +121,12 @@ export class Runner<T> implements SupplyOwner, Flushable {
   };
 
   private readonly afterTurn = (): void => {
-    this.resuming = false;
     // The next handler may block for as long as the last, so others are told first.
-    this.supply.shed(performance.now());
+    const shedding = this.supply.shed(performance.now());
     this.supply.flushNow();
+    if (shedding && ++this.held < STALE) return void setTimeout(this.afterTurn, 1);
+    this.held = 0;
+    this.resuming = false;
     this.resume();
   };
 

@@ -101,9 +101,10 @@ export class Supply<T> implements HolderOwner {
     for (const holder of this.holders) holder.flushNow();
   }
 
-  /** Gives back the stale messages that no slot is free for. */
-  shed(now: number): void {
+  /** Gives back the stale messages that no slot is free for. Returns true until that is done. */
+  shed(now: number): boolean {
     let keep = this.owner.free;
+    let unfinished = false;
     this.buffers.forEach((buffer, index) => {
       const stale = buffer.length > keep && now - buffer.first!.batch.arrived >= STALE;
       const holder = this.holders[index];
@@ -111,8 +112,10 @@ export class Supply<T> implements HolderOwner {
       // A wait would only take them again. Messages on their way are younger, and would pass them.
       if (stale && holder.watching) holder.cancelWait();
       else if (stale && holder.asked === 0) this.giveBack(buffer, keep);
+      unfinished ||= stale || holder.settler.returns;
       keep = Math.max(0, keep - buffer.length);
     });
+    return unfinished;
   }
 
   /** Resolves once the running messages have been settled too. */
