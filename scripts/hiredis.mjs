@@ -52,6 +52,7 @@ export function provideHiredis() {
   const chosen = process.env.HIREDIS_DIR;
   if (chosen) {
     const dir = resolve(root, chosen);
+    if (/\s/.test(chosen)) throw new Error('node-gyp cannot use a HIREDIS_DIR with a space in it.');
     if (existsSync(join(dir, 'hiredis.c'))) return dir;
     throw new Error(
       `HIREDIS_DIR must name a hiredis 1.x source tree, but ${dir} has no hiredis.c.`,

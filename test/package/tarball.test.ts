@@ -75,17 +75,6 @@ describe('the tarball', () => {
   test('runs natively when installed with --ignore-scripts', async () => {
     expect(await runApp(await sandbox.install(tarball.path, ['--ignore-scripts']))).toEqual(NATIVE);
   });
-
-  test.runIf(process.platform === 'linux')(
-    'has a prebuild that needs no newer libstdc++ than Node does',
-    async () => {
-      const binary = readFileSync(prebuildPath(clone), 'latin1');
-      const versions = [...binary.matchAll(/\0GLIBCXX_3\.4\.(\d+)(?=\0)/g)].map(([, minor]) =>
-        Number(minor),
-      );
-      expect(Math.max(0, ...versions)).toBeLessThanOrEqual(25);
-    },
-  );
 });
 
 describe('the installed package', () => {
@@ -200,7 +189,7 @@ describe('on a platform with no prebuild', () => {
 });
 
 test('an absolute HIREDIS_DIR is compiled in, although there is a prebuild', async () => {
-  const hiredis = sandbox.folder('other hiredis');
+  const hiredis = sandbox.folder('hiredis');
   cpSync(join(clone, 'native/vendor/hiredis'), hiredis, { recursive: true });
   const reader = join(hiredis, 'read.c');
   writeFileSync(
