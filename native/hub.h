@@ -33,6 +33,7 @@ class Hub final : public Socket::Listener {
   void StayAwakeUntil(uint64_t deadline);
   void CancelAwake(uint64_t deadline);
 
+  bool spare_core() const { return spare_core_; }
   uv_loop_t* loop() const { return loop_; }
   Presenter& presenter() { return presenter_; }
   // Started at first use. Null if that fails.

@@ -117,6 +117,7 @@ void Parser::Parse(const char* data, size_t size) {
     failed_ = redisReaderGetReply(reader_.get(), &reply) != REDIS_OK;
     if (!reply) break;
     whole_ = {batch_.tape.size(), batch_.bytes.size(), batch_.blobs.size()};
+    batch_.replies++;
     reply_bytes_ = 0;
   }
   if (!failed_ && !blob_.data) InspectUnfinished();

@@ -39,6 +39,7 @@ struct Batch {
   std::vector<int32_t> tape;
   std::vector<char> bytes;
   std::vector<Blob> blobs;
+  size_t replies = 0;
 };
 
 class Parser {

@@ -9,13 +9,20 @@ namespace hiqueue {
 namespace {
 
 // A write of this size costs the JavaScript thread more than the hop to the worker thread does.
-constexpr size_t kHeavyBytes = 32 * 1024;
+constexpr size_t kHeavyBytes = 64 * 1024;
+
+// With this much waiting in several replies, JavaScript is what the server waits for.
+constexpr uint64_t kBacklogBytes = 48 * 1024;
 
 // The socket comes back to the caller's loop after this many reads with nothing heavy between.
 constexpr int kLightRun = 32;
 
 // Sleeping and being woken costs more CPU, and more time, than waiting this long awake.
 constexpr uint64_t kAwakeNanoseconds = 50'000;
+
+// Only a caller that writes this soon after a reply is in a loop. For any other, the core is
+// better left to the server and to whoever gets the message.
+constexpr uint64_t kLoopNanoseconds = 100'000;
 
 // Each reply that comes later than that doubles the writes that do not try it, up to 256.
 constexpr int kMaxMisses = 10;
@@ -83,7 +90,10 @@ void Wire::Note(const Report& report) {
   JudgeWait();
   if (report.paused && place_ == Place::kHere) socket_->Resume();
   if (report.paused && place_ == Place::kThread) hub_->thread()->Post({Order::kResume, id_});
-  if (!report.batch.blobs.empty()) {
+  const uint64_t total = received();
+  const bool behind = total - std::exchange(noted_, total) >= kBacklogBytes &&
+                      (place_ == Place::kThread || report.batch.replies > 1);
+  if (behind || !report.batch.blobs.empty()) {
     NoteHeavy();
   } else if (!thread_only_ && place_ == Place::kThread && ++light_run_ >= kLightRun) {
     place_ = Place::kComingBack;
@@ -93,7 +103,7 @@ void Wire::Note(const Report& report) {
 
 void Wire::NoteHeavy() {
   light_run_ = 0;
-  if (place_ != Place::kHere || !hub_->thread()) return;
+  if (place_ != Place::kHere || !(thread_only_ || hub_->spare_core()) || !hub_->thread()) return;
   place_ = Place::kThread;
   socket_->Detach();
   hub_->thread()->Post({Order::kAdopt, id_, std::move(socket_)});
@@ -113,15 +123,18 @@ void Wire::ExpectReply() {
     skips_--;
     return;
   }
-  awake_until_ = uv_hrtime() + kAwakeNanoseconds;
+  const uint64_t now = uv_hrtime();
+  if (now - heard_at_ > kLoopNanoseconds) return;
+  awake_until_ = now + kAwakeNanoseconds;
   hub_->StayAwakeUntil(awake_until_);
 }
 
 void Wire::JudgeWait() {
+  heard_at_ = uv_hrtime();
   if (awake_until_ == 0) return;
   const uint64_t deadline = std::exchange(awake_until_, 0);
   hub_->CancelAwake(deadline);
-  misses_ = uv_hrtime() <= deadline ? 0 : std::min(misses_ + 1, kMaxMisses);
+  misses_ = heard_at_ <= deadline ? 0 : std::min(misses_ + 1, kMaxMisses);
   skips_ = (1 << misses_) / 4;
 }
 

@@ -59,7 +59,9 @@ class Wire {
   std::vector<Chunk> unsent_;       // Written while kComingBack.
   Place place_ = Place::kHere;
   bool abandoned_ = false;
+  uint64_t noted_ = 0;  // What had been received at the last report.
   int light_run_ = 0;
+  uint64_t heard_at_ = 0;
   uint64_t awake_until_ = 0;
   int skips_ = 0;
   int misses_ = 0;

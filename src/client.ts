@@ -237,6 +237,7 @@ export class Client extends EventEmitter<ClientEvents> {
     if (this.#crew.workers.size > 0) await this.#crew.closeWorkers();
     this.#crew.closeReservers();
     for (const each of [...this.#lanes.values(), ...this.#firsts.values()]) each.close();
+    this.#hub.publisher.flush();
     await this.#network.close();
   }
 

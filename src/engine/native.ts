@@ -8,6 +8,9 @@ import type { Engine, Target, Wire, WireListener } from './wire';
 function callbackFor(listener: WireListener): AddonCallback {
   return (event: AddonEvent, a?: unknown, b?: unknown, c?: unknown, d?: unknown, e?: unknown) => {
     if (event === AddonEvent.Replies) {
+      // V8 weighs its young buffers only when it allocates one itself. Without this, the addon's
+      // would pile up until they forced a full collection, every 64 MB.
+      if (e !== undefined) new ArrayBuffer(1);
       listener.onReplies(
         new Replies(a as Int32Array, b as number, c as Buffer, d as number, e as Buffer[]),
       );
@@ -72,6 +75,8 @@ class NativeWire implements Wire {
 export function nativeEngine(addon: Addon, threadOnly: boolean): Engine {
   return {
     name: 'native',
+    // Heavy replies come by way of the I/O thread, and each costs a hop.
+    replyBytes: 256 * 1024,
     open: (target, listener) =>
       target.tls
         ? new StreamWire(target, listener, nativeReader(addon, listener))

@@ -98,6 +98,17 @@ export class Replies {
     return this.bytes.toString(undefined, this.tape[at + 1], this.tape[at + 2]);
   }
 
+  /** Whether a short string is this ASCII text, which costs less to find out than making it. */
+  spells(at: number, text: string): boolean {
+    const start = this.tape[at + 1];
+    if (this.tag(at) !== Tag.Bulk || this.tape[at + 2] - start !== text.length) return false;
+    for (let index = 0; index < text.length; index++) {
+      const byte = this.bytes[start + index];
+      if (byte > 127 || byte !== text.charCodeAt(index)) return false;
+    }
+    return true;
+  }
+
   /** A bulk string in memory that is never written again. */
   buffer(at: number): Buffer {
     const start = this.tape[at + 1];

@@ -40,5 +40,7 @@ export interface Wire {
 
 export interface Engine {
   readonly name: 'native' | 'js';
+  /** Beyond this size a reply is better had in parts, so that work on the first can start. */
+  readonly replyBytes: number;
   open(target: Target, listener: WireListener): Wire;
 }

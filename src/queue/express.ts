@@ -37,12 +37,19 @@ export class Express implements PopOwner {
   /** The party of the present round. */
   private forming: Party | undefined = undefined;
   private readonly sent = new Fifo<Party>();
+  /** The size of the last message, as a guess at the next ones. */
+  private lastSize = 0;
 
   constructor(
     private readonly owner: ExpressOwner,
     private readonly route: Route,
     private readonly prefix: Prefix,
   ) {}
+
+  /** Whether the forming party is likely to get a reply of the best size. */
+  get full(): boolean {
+    return this.forming!.count * this.lastSize >= this.route.network.engine.replyBytes;
+  }
 
   /** Returns undefined if the get has to go the long way. */
   add(decoder: Decoder, timeout: number): Promise<unknown> | undefined {
@@ -103,6 +110,7 @@ export class Express implements PopOwner {
         party.rejecter(index)(decodeError(this.route.key!, replies.buffer(at), cause));
       }
     }
+    this.lastSize = replies.byteLength(at);
     party.clear();
   }
 

@@ -18,7 +18,7 @@ import { type Decoder, Taker } from './taker';
 
 /** A round this large is sent at once, so that Redis works on it while JavaScript makes the next. */
 const ROUND_CALLS = 256;
-const ROUND_BYTES = 64 * 1024;
+const ROUND_BYTES = 128 * 1024;
 /** A server may be set to refuse a message of this size, and no other should fail with it. */
 const LONE_BYTES = 256 * 1024;
 
@@ -106,7 +106,7 @@ export class Lane implements Flushable {
     if (this.taking !== consumer && this.taking !== undefined) this.flush();
     const promise = consumer.express!.add(decoder, timeout);
     if (promise === undefined) return this.take(end, new Taker(decoder, { timeout }, 1, undefined));
-    this.took(consumer, timeout === 0, false);
+    this.took(consumer, timeout === 0, consumer.express!.full);
     return promise;
   }
 

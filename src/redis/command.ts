@@ -107,6 +107,22 @@ export class Command {
     return this;
   }
 
+  /** Adds a whole further command to a finished one. If it throws, nothing was added. */
+  append(prefix: Prefix, value: string | Uint8Array): void {
+    const { end } = this;
+    const room = HEADROOM + prefix.bytes.length;
+    if (end + room > this.bytes.length) this.grow(room);
+    const at = writeHeader(this.bytes, end, 42, prefix.count + 1);
+    this.bytes.set(prefix.bytes, at);
+    this.end = at + prefix.bytes.length;
+    try {
+      this.add(value);
+    } catch (error) {
+      this.end = end;
+      throw error;
+    }
+  }
+
   /** Once the server has answered, so that no wire can still be reading the bytes. */
   recycle(): void {
     recycleBuffer(this.bytes);

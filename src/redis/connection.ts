@@ -17,6 +17,8 @@ export interface Exchange {
   readonly command: Command;
   /** How long the server may rightly block before it answers. */
   readonly blocksFor: number;
+  /** For several commands in a row: takes each reply but the last, for which it returns false. */
+  onPart?(replies: Replies, at: number): boolean;
   /** Returns false, having done nothing, if this cannot be a reply to the command. */
   onReply(replies: Replies, at: number): boolean;
   onLost(error: HiqueueError, progress: Progress): void;
@@ -171,8 +173,10 @@ export class Connection implements WireListener, Flushable {
   private answer(replies: Replies): void {
     for (let at = 0; at < replies.end && !this.error; at = replies.after(at)) {
       if (this.onPush?.(replies, at)) continue;
-      const exchange = this.busy ? this.pending.shift() : undefined;
+      const exchange = this.busy ? this.pending.first : undefined;
       if (exchange === undefined) return this.onUnasked(replies, at);
+      if (exchange.onPart?.(replies, at)) continue;
+      this.pending.shift();
       this.pendingBytes -= exchange.command.size;
       if (exchange.onReply(replies, at)) continue;
       this.pending.unshift(exchange);

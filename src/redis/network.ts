@@ -62,7 +62,7 @@ export class Network {
   private ticker: NodeJS.Timeout | undefined;
 
   private constructor(
-    engine: Engine,
+    readonly engine: Engine,
     settings: Settings,
     readonly events: NetworkEvents,
   ) {

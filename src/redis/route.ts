@@ -34,7 +34,6 @@ export class Route implements Carrier, Stalled {
   private wary = false;
   private refusals = 0;
   private retryAt = 0;
-  private pauses = 0;
   private cause: HiqueueError | undefined;
 
   constructor(
@@ -81,16 +80,6 @@ export class Route implements Carrier, Stalled {
   /** Writes what has been sent without waiting for the end of the turn. */
   flush(): void {
     this.connection?.flush();
-  }
-
-  /** Holds requests until the matching `resume`. */
-  pause(): void {
-    this.pauses++;
-  }
-
-  resume(): void {
-    this.pauses--;
-    if (this.held.length > 0) this.pump();
   }
 
   pump(): void {
@@ -143,7 +132,7 @@ export class Route implements Carrier, Stalled {
 
   private dispatch(request: Request): boolean {
     const { network } = this;
-    if (this.pauses > 0 || network.clock < this.retryAt || network.closed) return false;
+    if (network.clock < this.retryAt || network.closed) return false;
     if (this.refused.length > 0) return false;
     const master = request.asked ?? this.master;
     const connection = master.link.connection;

@@ -1,13 +1,10 @@
 /** One client's publishing and subscribing. */
 import { checkFunction, checkInteger, checkName, invalid, wrong } from '../arguments';
-import { type Replies, Tag } from '../engine/replies';
-import { closedError, type HiqueueError } from '../errors';
+import { closedError } from '../errors';
 import type { Format } from '../queue/codec';
-import { Command, type Prefix } from '../redis/command';
 import type { Network } from '../redis/network';
-import { Effect, Request } from '../redis/request';
-import { Route } from '../redis/route';
-import { type Kind, Subscriber, TOPIC_SLOT } from './subscriber';
+import { Publisher } from './publisher';
+import { type Kind, Subscriber } from './subscriber';
 import { Subscription, type TopicHandler } from './subscription';
 
 export interface Interest {
@@ -22,30 +19,6 @@ export interface BacklogOptions {
 }
 
 const MAX_NAMES = 100_000;
-/** This many are written at once, so that Redis works on them while JavaScript makes the next. */
-const EARLY_FLUSH = 128;
-
-class Publication extends Request {
-  readonly receivers: Promise<number>;
-  fail!: (error: HiqueueError) => void;
-  private resolve!: (receivers: number) => void;
-
-  constructor(command: Command) {
-    super(command, Effect.Once, true);
-    this.receivers = new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.fail = reject;
-    });
-  }
-
-  fits(replies: Replies, at: number): boolean {
-    return replies.tag(at) === Tag.Integer;
-  }
-
-  succeed(replies: Replies, at: number): void {
-    this.resolve(replies.integer(at));
-  }
-}
 
 function checkNames(kind: Kind, names: readonly string[] = []): [Kind, string][] {
   if (!Array.isArray(names) || names.length > MAX_NAMES) {
@@ -56,25 +29,13 @@ function checkNames(kind: Kind, names: readonly string[] = []): [Kind, string][]
 
 export class Hub {
   readonly subscriber: Subscriber;
-  /** One for all topics, so that a client's messages keep their order across them. */
-  private readonly route: Route;
+  readonly publisher: Publisher;
   private readonly subscriptions = new Set<{ unsubscribe(): Promise<void> }>();
-  private published = 0;
   private closed = false;
 
   constructor(private readonly network: Network) {
     this.subscriber = new Subscriber(network);
-    this.route = new Route(network, undefined, TOPIC_SLOT);
-  }
-
-  publish(prefix: Prefix, payload: Uint8Array | string): Promise<number> {
-    this.network.assertOpen();
-    const command = new Command(prefix, Math.min(payload.length, 2 ** 29));
-    command.add(payload);
-    const publication = new Publication(command.finish());
-    this.route.send(publication);
-    if (++this.published % EARLY_FLUSH === 0) this.route.flush();
-    return publication.receivers;
+    this.publisher = new Publisher(network);
   }
 
   subscribe<T>(

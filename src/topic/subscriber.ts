@@ -54,6 +54,7 @@ export class Subscriber {
   private outage: Omit<Gap, 'to'> | undefined;
   /** When a read last brought anything. A silent link is dead long before that is noticed. */
   private lastHeard = 0;
+  private lastName = '';
   private readonly warned = new Set<string>();
 
   constructor(private readonly network: Network) {}
@@ -176,7 +177,9 @@ export class Subscriber {
     if (count < 3 || !replies.isString(at + count * Limit.Entry)) return false;
     const plain = count === 3;
     if (replies.byteLength(at + Limit.Entry) !== (plain ? MESSAGE : PATTERN_MESSAGE)) return false;
-    const name = replies.text(at + 2 * Limit.Entry);
+    const named = at + 2 * Limit.Entry;
+    if (!replies.spells(named, this.lastName)) this.lastName = replies.text(named);
+    const name = this.lastName;
     const entry = (plain ? this.entries.topic : this.entries.pattern).get(name);
     const topic = plain ? name : replies.text(at + 3 * Limit.Entry);
     if (entry === undefined || (!plain && isSignalChannel(topic))) return true;

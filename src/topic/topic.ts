@@ -30,7 +30,7 @@ export class Topic<T, In = T> {
   /** Resolves to the number of connections that it was sent to. */
   publish(value: In): Promise<number> {
     try {
-      return this.#hub.publish(this.#prefix, this.#format.encode(value as unknown as T));
+      return this.#hub.publisher.publish(this.#prefix, this.#format.encode(value as unknown as T));
     } catch (error) {
       return rejected(error);
     }
