@@ -4,6 +4,12 @@
 #include <utility>
 
 namespace hiqueue {
+namespace {
+
+// An awake loop reads its socket for this long in each turn, which is quicker than being polled.
+constexpr uint64_t kReadNanoseconds = 3'000;
+
+}  // namespace
 
 Hub* Hub::Create(Napi::Env env) {
   std::unique_ptr<Hub> hub(new Hub(env));
@@ -134,12 +140,21 @@ napi_value Hub::TakeException() {
   return error;
 }
 
-void Hub::StayAwakeUntil(uint64_t deadline) {
+void Hub::StayAwake(WireId id, uint64_t deadline) {
   if (!spare_core_) return;
+  awake_for_ = id;
   awake_until_ = deadline;
-  uv_idle_start(idle_.get(), [](uv_idle_t* idle) {
-    if (uv_hrtime() >= static_cast<Hub*>(idle->data)->awake_until_) uv_idle_stop(idle);
-  });
+  uv_idle_start(idle_.get(), [](uv_idle_t* idle) { static_cast<Hub*>(idle->data)->OnIdle(); });
+}
+
+void Hub::OnIdle() {
+  const uint64_t now = uv_hrtime();
+  Wire* wire = Find(awake_for_);
+  if (wire && now < awake_until_) {
+    wire->ReadUntil(now + kReadNanoseconds);
+  } else {
+    uv_idle_stop(idle_.get());
+  }
 }
 
 void Hub::CancelAwake(uint64_t deadline) {

@@ -30,7 +30,7 @@ class Hub final : public Socket::Listener {
   void Close(WireId id);
 
   // Keeps the loop turning, with its timers and I/O, instead of letting the thread sleep.
-  void StayAwakeUntil(uint64_t deadline);
+  void StayAwake(WireId id, uint64_t deadline);
   void CancelAwake(uint64_t deadline);
 
   bool spare_core() const { return spare_core_; }
@@ -45,6 +45,7 @@ class Hub final : public Socket::Listener {
   explicit Hub(Napi::Env env) : env_(env), presenter_(env) {}
 
   static void OnCleanup(napi_async_cleanup_hook_handle hook, void* hub);
+  void OnIdle();
   void OnNotices();
   void Emit(WireId id, size_t count, const napi_value* arguments);
   bool EmitReplies(WireId id, Batch* batch);
@@ -58,6 +59,7 @@ class Hub final : public Socket::Listener {
   Presenter presenter_;
   Mailbox<Notice> notices_;
   Handle<uv_idle_t> idle_;
+  WireId awake_for_ = 0;
   uint64_t awake_until_ = 0;
   const bool spare_core_ = uv_available_parallelism() > 1;
   std::unordered_map<WireId, std::unique_ptr<Wire>> wires_;

@@ -184,22 +184,32 @@ void Socket::Read(Report* report, bool broken) {
 }
 
 void Socket::OnPoll(uv_poll_t* poll, int status, int events) {
-  auto* self = static_cast<Socket*>(poll->data);
+  static_cast<Socket*>(poll->data)->Serve(events, status < 0);
+}
+
+void Socket::ReadUntil(uint64_t deadline) {
+  if (!connected_ || paused_ || !poll_) return;
+  while (!Serve(UV_READABLE, false) && uv_hrtime() < deadline) continue;
+}
+
+// Returns true if it told the listener, after which this socket may be gone.
+bool Socket::Serve(int events, bool broken) {
   Report report;
-  report.id = self->id_;
-  if (!self->connected_) self->FinishConnecting(&report);
+  report.id = id_;
+  if (!connected_) FinishConnecting(&report);
   if (!report.closed) {
-    if (events & UV_WRITABLE) self->Flush();
-    if (status < 0 || (events & UV_READABLE)) self->Read(&report, status < 0);
+    if (events & UV_WRITABLE) Flush();
+    if (broken || (events & UV_READABLE)) Read(&report, broken);
   }
   if (report.closed) {
-    self->Detach();
+    Detach();
   } else {
-    self->Watch();
-    if (!report.opened && !report.paused && report.batch.tape.empty()) return;
+    Watch();
+    if (!report.opened && !report.paused && report.batch.tape.empty()) return false;
   }
-  report.loans_done = std::exchange(self->loans_done_, 0);
-  self->listener_->OnReport(std::move(report));  // `self` may be gone after this.
+  report.loans_done = std::exchange(loans_done_, 0);
+  listener_->OnReport(std::move(report));
+  return true;
 }
 
 }  // namespace hiqueue

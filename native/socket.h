@@ -67,6 +67,10 @@ class Socket {
   static std::unique_ptr<Socket> Connect(WireId id, const std::string& address, int port,
                                          std::atomic<uint64_t>* received, std::string* error);
 
+  // For a callback of the loop: reads without waiting to be polled, until there is something to
+  // tell the listener or the time is up.
+  void ReadUntil(uint64_t deadline);
+
   // The listener is called from the loop alone, never from inside a method below.
   [[nodiscard]] bool Attach(uv_loop_t* loop, Listener* listener);
   void Detach();
@@ -84,6 +88,7 @@ class Socket {
   Socket(WireId id, std::atomic<uint64_t>* received) : id_(id), received_(received) {}
 
   static void OnPoll(uv_poll_t* poll, int status, int events);
+  bool Serve(int events, bool broken);
   void FinishConnecting(Report* report);
   void Read(Report* report, bool broken);
   size_t Send(const char* data, size_t size);

@@ -66,6 +66,10 @@ bool Wire::Write(Napi::Value buffer, const char* data, size_t size) {
 
 void Wire::End() { Send({}); }
 
+void Wire::ReadUntil(uint64_t deadline) {
+  if (place_ == Place::kHere) socket_->ReadUntil(deadline);
+}
+
 void Wire::Send(Chunk chunk) {
   if (place_ == Place::kHere) {
     socket_->Write(std::move(chunk));
@@ -126,7 +130,7 @@ void Wire::ExpectReply() {
   const uint64_t now = uv_hrtime();
   if (now - heard_at_ > kLoopNanoseconds) return;
   awake_until_ = now + kAwakeNanoseconds;
-  hub_->StayAwakeUntil(awake_until_);
+  hub_->StayAwake(id_, awake_until_);
 }
 
 void Wire::JudgeWait() {

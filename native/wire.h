@@ -30,6 +30,9 @@ class Wire {
   bool Write(Napi::Value buffer, const char* data, size_t size);
   void End();
 
+  // May run JavaScript, and so destroy this wire.
+  void ReadUntil(uint64_t deadline);
+
   // Returns true if the wire can be destroyed now; otherwise it waits until its socket is gone.
   bool Abandon();
 
