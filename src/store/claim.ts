@@ -2,7 +2,7 @@
 import { Limit, type Replies, Tag } from '../engine/replies';
 import type { Argument } from '../redis/command';
 import { HEAD, readHead, SCRIPT_BYTES, SUSPECT_CRASHES } from './envelope';
-import { HOLDER, RENEW } from './holdings';
+import { BATCHES, HOLDER, RENEW } from './holdings';
 import type { QueueKeys } from './keys';
 import type { Side } from './lists';
 
@@ -14,7 +14,7 @@ export const MAX_CLAIM = 1024;
  * the holder's info if it has no lease yet, or else nothing; and, if given, 1 to leave the list alone.
  * Returns nil if the lease is lost, or the fields of Claimed in their order.
  */
-export const CLAIM = `${HOLDER}${RENEW}
+export const CLAIM = `${HOLDER}${RENEW}${BATCHES}
 local kind, number, left = ARGV[6], ARGV[7], tonumber(ARGV[8])
 local waiting, arrived = 0, 0
 if not ARGV[11] then waiting, arrived = redis.call('LLEN', list), redis.call('LLEN', inbox) end
@@ -70,10 +70,9 @@ if arrived > 0 then emptyInbox() end
 waiting = arrived + take(waiting, function(n) return redis.call(side .. 'POP', list, n) end)
 
 if repeated then
-  local stored = redis.call('HGET', held, number)
-  if stored then messages, heads = unpack(cmsgpack.unpack(stored)) bytes = #stored end
+  messages, heads, bytes = loadBatch(number)
 elseif count > 0 then
-  redis.call('HSET', held, kind, number, number, cmsgpack.pack({ messages, heads }))
+  redis.call('HSET', held, kind, number, number, packBatch(number, messages, heads, bytes))
   redis.call('HINCRBY', active, holder, count)
 else
   redis.call('HSET', held, kind, number)

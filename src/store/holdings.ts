@@ -3,7 +3,8 @@
  * client's `reserve` calls on it. Its `held` hash has these fields:
  *
  * - `<number>`: a batch, as MessagePack `[messages, heads]`. The first messages came in envelopes,
- *   and `heads` has what stood before their bytes.
+ *   and `heads` has what stood before their bytes. A long message is there as a number, `n`.
+ * - `<number>:<n>`: the batch's long messages, counted from 1.
  * - `<number>:done`: a character for each message of the batch, `1` once it is settled.
  * - `claim`, `wait`, `settle`: the number of the last script of each kind, so that a script which
  *   is sent twice takes effect once.
@@ -41,6 +42,46 @@ ${CLOCK}
 ${EVEN_WHEN_FULL}
 local function emptyInbox()
   while redis.call('LMOVE', inbox, list, 'LEFT', side == 'L' and 'LEFT' or 'RIGHT') do end
+end`;
+
+/** Lua hashes every byte of each string that it makes, so it does not pack messages this long. */
+const LONG_BYTES = 2048;
+
+/**
+ * Needs `held`. `packBatch` stores the long messages, and gives the value of the batch's own field.
+ * `loadBatch` gives the messages, their heads and their size.
+ */
+export const BATCHES = `
+local function packBatch(number, messages, heads, bytes)
+  local packed, long = messages, 0
+  if bytes >= ${LONG_BYTES} then
+    for index = 1, #messages do
+      if #messages[index] >= ${LONG_BYTES} then
+        if long == 0 then packed = { unpack(messages) } end
+        long = long + 1
+        packed[index] = long
+        redis.call('HSET', held, number .. ':' .. long, messages[index])
+      end
+    end
+  end
+  return cmsgpack.pack({ packed, heads })
+end
+local function loadBatch(number)
+  local stored = redis.call('HGET', held, number)
+  if not stored then return {}, {}, 0 end
+  local bytes, messages, heads = #stored, unpack(cmsgpack.unpack(stored))
+  for index, message in ipairs(messages) do
+    if type(message) == 'number' then
+      messages[index] = redis.call('HGET', held, number .. ':' .. message)
+      bytes = bytes + #messages[index]
+    end
+  end
+  return messages, heads, bytes
+end
+local function deleteBatch(number)
+  local known, long = redis.call('HDEL', held, number, number .. ':done') > 0, 1
+  while redis.call('HDEL', held, number .. ':' .. long) == 1 do long = long + 1 end
+  return known
 end`;
 
 /**

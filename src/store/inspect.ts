@@ -2,7 +2,7 @@
 import type { Reply } from '../engine/replies';
 import type { Argument } from '../redis/command';
 import { CLOCK, HEAD, readDeadLetter, readHead } from './envelope';
-import type { HolderInfo } from './holdings';
+import { BATCHES, type HolderInfo } from './holdings';
 import { companionPrefix, type QueueKeys, queueOfCompanion } from './keys';
 import type { Side } from './lists';
 import { countAll, readPaused } from './state';
@@ -129,22 +129,22 @@ end
 return page`;
 
 /** KEYS: a holder's hash. Returns its unsettled messages as STORED does, oldest claim first. */
-const HELD = `${PAGE}
+const HELD = `local held = KEYS[1]${PAGE}${BATCHES}
 local numbers = {}
-for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+for _, field in ipairs(redis.call('HKEYS', held)) do
   if field:match('^%d+$') then numbers[#numbers + 1] = field end
 end
 table.sort(numbers, function(a, b) return tonumber(a) < tonumber(b) end)
 for _, number in ipairs(numbers) do
   if full() then break end
-  local stored = redis.call('HMGET', KEYS[1], number, number .. ':done')
-  local messages, heads = unpack(cmsgpack.unpack(stored[1]))
+  local messages, heads, size = loadBatch(number)
+  local done = redis.call('HGET', held, number .. ':done') or ''
   for index, bytes in ipairs(messages) do
-    if (stored[2] or ''):sub(index, index) == '1' then
+    if done:sub(index, index) == '1' then
     elseif skip > 0 then skip = skip - 1
     elseif #page < limit then page[#page + 1] = { #bytes, bytes:sub(1, cut), heads[index] or '' } end
   end
-  if #page > 0 then read = read + #stored[1] end
+  if #page > 0 then read = read + size end
 end
 return page`;
 

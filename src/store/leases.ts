@@ -1,7 +1,7 @@
 /** The scripts that renew a lease, and that take back the messages of one which has ended. */
 import type { Argument } from '../redis/command';
 import { BURY, CLOCK, EVEN_WHEN_FULL, SCHEDULE, SCRIPT_BYTES } from './envelope';
-import { HOLDER, holderArguments, REQUEUE } from './holdings';
+import { BATCHES, HOLDER, holderArguments, REQUEUE } from './holdings';
 import type { QueueKeys } from './keys';
 import type { Side } from './lists';
 
@@ -41,7 +41,7 @@ export function revokeOverdue(keys: QueueKeys, notice: number): Argument[] {
  * ARGV[4]: the number of crashes that makes a dead letter.
  * Requeues some batches of a revoked holder, and returns 1 if more are left.
  */
-const RECOVER = `${HOLDER}${SCHEDULE}${BURY}${REQUEUE}
+const RECOVER = `${HOLDER}${BATCHES}${SCHEDULE}${BURY}${REQUEUE}
 if redis.call('ZSCORE', leases, holder) ~= '0' then return 0 end
 emptyInbox()
 local numbers = {}
@@ -54,9 +54,8 @@ local effort = 0
 for _, number in ipairs(numbers) do
   if effort >= ${SCRIPT_BYTES} then return 1 end
   number = string.format('%.0f', number)
-  local stored = redis.call('HMGET', held, number, number .. ':done')
-  local messages, heads = unpack(cmsgpack.unpack(stored[1]))
-  local done, moved = stored[2] or '', 0
+  local messages, heads, size = loadBatch(number)
+  local done, moved = redis.call('HGET', held, number .. ':done') or '', 0
   for index, bytes in ipairs(messages) do
     if done:sub(index, index) ~= '1' then
       local attempts, crashes = history(heads[index])
@@ -68,9 +67,9 @@ for _, number in ipairs(numbers) do
       moved = moved + 1
     end
   end
-  redis.call('HDEL', held, number, number .. ':done')
+  deleteBatch(number)
   redis.call('HINCRBY', active, holder, -moved)
-  effort = effort + #stored[1] + 1024 * #messages
+  effort = effort + size + 1024 * #messages
 end
 redis.call('DEL', held)
 redis.call('HDEL', active, holder)

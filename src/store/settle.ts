@@ -1,6 +1,6 @@
 /** The script that records what became of a holder's messages. */
 import { BURY, SCHEDULE } from './envelope';
-import { HOLDER, RENEW, REQUEUE } from './holdings';
+import { BATCHES, HOLDER, RENEW, REQUEUE } from './holdings';
 
 /** What can be done with a message, other than deleting it. */
 export type Verb =
@@ -18,7 +18,7 @@ export type Verb =
  * many messages were settled, and its `done` field, or nothing if it is finished.
  * Returns 1, or nil if the lease is lost, in which case nothing has changed.
  */
-export const SETTLE = `${HOLDER}${RENEW}${SCHEDULE}${BURY}${REQUEUE}
+export const SETTLE = `${HOLDER}${RENEW}${BATCHES}${SCHEDULE}${BURY}${REQUEUE}
 local last = redis.call('HGET', held, 'settle')
 if not renew(last) then return false end
 if tonumber(ARGV[6]) <= (tonumber(last) or 0) then return 1 end
@@ -28,10 +28,7 @@ if changes > 11 then redis.call('LLEN', list) end -- a wrong type must fail befo
 local batches = {}
 for i = 11, changes - 1, 4 do
   local number, index, verb, detail = ARGV[i], tonumber(ARGV[i + 1]), ARGV[i + 2], ARGV[i + 3]
-  if not batches[number] then
-    local stored = redis.call('HGET', held, number)
-    batches[number] = stored and cmsgpack.unpack(stored) or { {}, {} }
-  end
+  batches[number] = batches[number] or { loadBatch(number) }
   local bytes = batches[number][1][index]
   local attempts, crashes = history(batches[number][2][index])
   if not bytes then -- the server has forgotten the claim, so the message is still in the queue
@@ -45,7 +42,7 @@ local settled = 0
 for i = changes, #ARGV, 3 do
   local number, done, known = ARGV[i], ARGV[i + 2]
   if done == '' then
-    known = redis.call('HDEL', held, number, number .. ':done') > 0
+    known = deleteBatch(number)
   elseif redis.call('HEXISTS', held, number) == 1 then
     known = redis.call('HSET', held, number .. ':done', done)
   end

@@ -40,6 +40,22 @@ test('a holder has a lease, a count and a hash of batches', async () => {
   expect(JSON.parse(await field('info'))).toEqual(who);
 });
 
+test('long messages are fields of their own, which go with their batch', async () => {
+  const { queue, name } = await textQueue(redis.url);
+  const messages = ['a'.repeat(2048), 'b', 'c'.repeat(3000)];
+  await queue.putMany(messages);
+  const [a, b, c] = await queue.reserveMany(3);
+  const [holder] = await redis.call('ZRANGE', companion(name, 'leases'), 0, -1);
+  const field = (field: string) => redis.call('HGET', companion(name, `held:${holder}`), field);
+  const batch = await field('claim');
+  expect(Buffer.from(await field(batch), 'latin1').toString('hex')).toBe('929301a1620290');
+  expect([await field(`${batch}:1`), await field(`${batch}:2`)]).toEqual([a.value, c.value]);
+
+  await Promise.all([a.ack(), b.ack(), c.release()]);
+  expect(await queue.tryGet()).toBe(messages[2]);
+  await until(async () => (await keysOf(redis, name)).length === 0);
+});
+
 test('retries and dead letters are a head and then the bytes', async () => {
   const { queue, name } = await textQueue(redis.url);
   const all = (part: string) => redis.call('ZRANGE', companion(name, part), 0, -1, 'WITHSCORES');
