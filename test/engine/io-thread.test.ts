@@ -1,6 +1,7 @@
 // Where the native engine does its I/O. Each test blocks the JavaScript thread and watches what
 // goes on without it.
 import { execFileSync } from 'node:child_process';
+import { availableParallelism } from 'node:os';
 import { expect, test } from 'vitest';
 import { open, uniqueName, until, useRedis } from '../support/redis';
 import { bulk } from './replies';
@@ -39,17 +40,20 @@ test("with io: 'thread' light traffic never brings the socket back", async () =>
   for (let round = 0; round < 80; round++) expect(await readsElsewhere(link)).toBe(true);
 });
 
-test.each(['write', 'reply'])(
+test.skipIf(availableParallelism() < 2).each(['write', 'reply', 'backlog'])(
   'a heavy %s moves the socket until traffic is light',
   async (kind) => {
     const key = uniqueName();
-    await redis.call('SET', key, Buffer.alloc(20_000));
+    await redis.call('SET', key, Buffer.alloc(kind === 'backlog' ? 10_000 : 20_000));
     const link = openWire('native', redis.port);
     await link.opened;
     expect(await readsElsewhere(link, 100)).toBe(false);
 
-    link.write(kind === 'write' ? encode('SET', key, Buffer.alloc(40_000)) : encode('GET', key));
-    await until(() => link.seen.values.length === 2);
+    const count = kind === 'backlog' ? 5 : 1;
+    if (kind === 'write') link.write(encode('SET', key, Buffer.alloc(70_000)));
+    else link.write(`GET ${key}\r\n`.repeat(count));
+    block(200);
+    await until(() => link.seen.values.length === 1 + count);
     for (let round = 0; round < 30; round++) expect(await readsElsewhere(link)).toBe(true);
     for (let round = 0; round < 5; round++) await readsElsewhere(link, 0);
     expect(await readsElsewhere(link, 100)).toBe(false);

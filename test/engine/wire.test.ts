@@ -42,7 +42,7 @@ describe.each(MODES)('a %s wire', (mode) => {
     const port = await startEcho();
     // A native socket changes loop at a heavy exchange, and again after 32 light ones.
     const phase = fc.record({
-      heavy: fc.constantFrom(16_384, 32_768, 100_000, 3_000_000),
+      heavy: fc.constantFrom(16_384, 65_536, 100_000, 3_000_000),
       light: fc.integer({ min: 28, max: 40 }),
       ahead: fc.nat(2),
     });
