@@ -49,6 +49,8 @@ export class Blocker implements Borrower, Exchange {
   private readonly companions: QueueKeys;
   /** Unset where the ACL forbids it; the pop then ends by its own, short, timeout. */
   private wakeKey: string | undefined;
+  /** Whether the last pop named a wake key. A refused wake can unset that before the pop is back. */
+  private wakeable = false;
   private prefix: Prefix | undefined;
   private waking: Connection | undefined;
 
@@ -133,6 +135,7 @@ export class Blocker implements Borrower, Exchange {
     const keys = this.wakeKey ? [this.wakeKey, ...this.keys] : this.keys;
     this.prefix ??= Command.prefix([`B${this.side}POP`, ...keys, (timeout / 1000).toFixed(3)]);
     this.command = new Command(this.prefix).finish();
+    this.wakeable = this.wakeKey !== undefined;
     this.blocksFor = timeout + SERVER_TICK;
     this.started = startTiming(getChannel);
     this.connection = connection;
@@ -176,7 +179,7 @@ export class Blocker implements Borrower, Exchange {
       this.route.network.topology.learn(refusal, this.master);
       return this.recover();
     }
-    if (refusal.code === 'DENIED' && this.wakeKey) this.useWakeKey(undefined);
+    if (refusal.code === 'DENIED' && this.wakeable) this.useWakeKey(undefined);
     else this.owner.onBlockFailed(refusal, true);
     this.finish(false);
   }
