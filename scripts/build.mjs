@@ -5,7 +5,8 @@ import { createRequire } from 'node:module';
 import { build } from 'esbuild';
 import { bundleDashboard } from './dashboard.mjs';
 
-const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+const require = createRequire(import.meta.url);
+const tsc = require.resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc], { stdio: 'inherit' });
 bundleDashboard();
 
@@ -32,6 +33,11 @@ const keepApart = ({ onResolve }) =>
 await build({
   ...forNode,
   entryPoints: ['src/index.ts'],
-  outfile: 'dist/index.js',
+  outfile: 'dist/core.js',
   plugins: [{ name: 'keep-apart', setup: keepApart }],
 });
+
+// An `import` scans a CommonJS file for its exports, which takes longer than running it.
+const names = Object.keys(require('../dist/core.js'));
+const lines = names.map((name) => `exports.${name} = core.${name};\n`);
+writeFileSync('dist/index.js', `const core = require('./core.js');\n${lines.join('')}`);
