@@ -6,10 +6,9 @@ import { type Selection, selectEngine } from './engine/select';
 import type { HiqueueError } from './errors';
 import { announce, raise } from './events';
 import { resolveFormat } from './queue/codec';
-import { FirstOf } from './queue/first-of';
+import { Choice, type FirstOf } from './queue/first-of';
 import { Lane } from './queue/lane';
 import { type QueueOptions, rejected } from './queue/list';
-import { type Decoder, Taker } from './queue/taker';
 import type { WaitOptions } from './queue/waiters';
 import type { Argument } from './redis/command';
 import { sendAnywhere, sendToAll } from './redis/adhoc';
@@ -66,6 +65,8 @@ export class Client extends EventEmitter<ClientEvents> {
   #crew!: Crew;
   readonly #lanes = new Registry<Lane>();
   readonly #firsts = new Registry<FirstOf>();
+  /** The last one, since getFirst is mostly called with the same queues again. */
+  #choice: Choice | undefined;
   #closed: Promise<void> | undefined;
 
   private constructor({ engine, fallbackReason }: Selection) {
@@ -191,23 +192,11 @@ export class Client extends EventEmitter<ClientEvents> {
   ): Promise<Taken<Q> | undefined>;
   getFirst(queues: readonly AnyQueue[], options?: WaitOptions): Promise<unknown> {
     try {
-      const own = this.#checkQueues(queues);
-      const sources = own.map((queue) => queue.front.consumer.sources[0]);
-      const first = this.#firsts.obtain(
-        sources.map(({ key, side }) => `${side}${key.length}:${key}`).join(''),
-        () =>
-          new FirstOf(
-            own.map((queue) => queue.lane),
-            sources,
-          ),
-      );
-      const decoder: Decoder = {
-        read: (replies, at, source) => ({
-          queue: own[source],
-          value: own[source].format.read(replies, at),
-        }),
-      };
-      return first.take(new Taker(decoder, options, 1, undefined));
+      this.#network.assertOpen();
+      if (!this.#choice?.isOf(queues)) {
+        this.#choice = new Choice(this.#checkQueues(queues), this.#firsts);
+      }
+      return this.#choice.take(options);
     } catch (error) {
       return rejected(error);
     }

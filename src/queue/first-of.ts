@@ -1,10 +1,14 @@
 /** The gets of `getFirst` on one list of queues. */
 import { invalid } from '../arguments';
+import type { Replies } from '../engine/replies';
+import type { Registry } from '../registry';
 import type { Source } from '../store/lists';
 import { Consumer } from './consumer';
 import { Gate } from './gate';
 import type { Lane } from './lane';
-import type { Taker } from './taker';
+import type { ListQueue } from './list';
+import { type Decoder, Taker } from './taker';
+import type { WaitOptions } from './waiters';
 
 export class FirstOf {
   private readonly consumer: Consumer;
@@ -34,5 +38,35 @@ export class FirstOf {
 
   close(): void {
     this.consumer.close();
+  }
+}
+
+/** The queue objects that a getFirst was given. Others on the same lists share their FirstOf. */
+export class Choice implements Decoder {
+  private readonly first: FirstOf;
+
+  constructor(
+    private readonly queues: readonly ListQueue<unknown, never>[],
+    firsts: Registry<FirstOf>,
+  ) {
+    const lanes = queues.map((queue) => queue.lane);
+    const sources = queues.map((queue) => queue.front.consumer.sources[0]);
+    const name = sources.map(({ key, side }) => `${side}${key.length}:${key}`).join('');
+    this.first = firsts.obtain(name, () => new FirstOf(lanes, sources));
+  }
+
+  isOf(given: unknown): boolean {
+    const { queues } = this;
+    if (!Array.isArray(given) || given.length !== queues.length) return false;
+    return queues.every((queue, index) => queue === given[index]);
+  }
+
+  take(options: WaitOptions | undefined): Promise<unknown> {
+    return this.first.take(new Taker(this, options, 1, undefined));
+  }
+
+  read(replies: Replies, at: number, source: number): unknown {
+    const queue = this.queues[source];
+    return { queue, value: queue.format.read(replies, at) };
   }
 }

@@ -26,6 +26,8 @@ export interface Exchange {
 
 /** Commands below this size are gathered into one write. */
 const GATHER_BYTES = 32 * 1024;
+/** This many are written at once, so that Redis works on them while JavaScript makes the next. */
+const GATHER_COUNT = 128;
 /** Beyond this many unanswered bytes, calls wait where they can still be called NOT_SENT. */
 const WINDOW_BYTES = 8 * 1024 * 1024;
 /** Silence is counted in ticks, not by the clock, so a blocked event loop counts as one tick. */
@@ -98,7 +100,7 @@ export class Connection implements WireListener, Flushable {
     if (size > 128) bytes.copy(gathered, gatheredBytes, start, end);
     else for (let i = 0; i < size; i++) gathered[gatheredBytes + i] = bytes[start + i];
     this.gatheredBytes += size;
-    if (this.gatheredBytes >= GATHER_BYTES) this.flush();
+    if (this.gatheredBytes >= GATHER_BYTES || this.gatheredCount >= GATHER_COUNT) this.flush();
     else flushSoon(this, this.busy);
   }
 
