@@ -110,6 +110,7 @@ bool Hub::EmitReplies(WireId id, Batch* batch) {
   const bool presented = presenter_.Present(batch, &arguments);
   if (presented) {
     Emit(id, arguments.size(), arguments.data());
+    if (Wire* wire = Find(id)) wire->NoteHandled(batch->bytes.size());
   } else {
     TakeException();
   }

@@ -108,6 +108,11 @@ void Parser::Filled(size_t size) {
 }
 
 void Parser::Parse(const char* data, size_t size) {
+  if (batch_.tape.capacity() == 0) {
+    // Growing from nothing, batch after batch, would take a dozen allocations each time.
+    batch_.tape.reserve(kEntry * (2 + size / 32));
+    batch_.bytes.reserve(size < kFeedBytes ? size : 2 * size);
+  }
   reply_bytes_ += size;
   failed_ = reply_bytes_ > kMaxReply || redisReaderFeed(reader_.get(), data, size) != REDIS_OK;
   // The reader searches an unfinished line from its start each time, which would be quadratic.

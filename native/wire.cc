@@ -11,8 +11,14 @@ namespace {
 // A write of this size costs the JavaScript thread more than the hop to the worker thread does.
 constexpr size_t kHeavyBytes = 64 * 1024;
 
-// With this much waiting in several replies, JavaScript is what the server waits for.
+// With this much waiting in several replies, JavaScript is what the server waits for. Half
+// of it keeps the socket on the worker thread.
 constexpr uint64_t kBacklogBytes = 48 * 1024;
+
+// Reading on the worker thread pays only if JavaScript spends longer than this on each byte.
+// That has to hold for a run of batches, since a garbage collection can lengthen any one.
+constexpr uint64_t kLaborNanoseconds = 3;
+constexpr int kLaborRun = 4;
 
 // The socket comes back to the caller's loop after this many reads with nothing heavy between.
 constexpr int kLightRun = 32;
@@ -95,14 +101,21 @@ void Wire::Note(const Report& report) {
   if (report.paused && place_ == Place::kHere) socket_->Resume();
   if (report.paused && place_ == Place::kThread) hub_->thread()->Post({Order::kResume, id_});
   const uint64_t total = received();
-  const bool behind = total - std::exchange(noted_, total) >= kBacklogBytes &&
-                      (place_ == Place::kThread || report.batch.replies > 1);
-  if (behind || !report.batch.blobs.empty()) {
+  const uint64_t backlog = total - std::exchange(noted_, total);
+  const bool behind = place_ == Place::kThread
+                          ? backlog >= kBacklogBytes / 2
+                          : backlog >= kBacklogBytes && report.batch.replies > 1;
+  if ((behind && labor_run_ == kLaborRun) || !report.batch.blobs.empty()) {
     NoteHeavy();
   } else if (!thread_only_ && place_ == Place::kThread && ++light_run_ >= kLightRun) {
     place_ = Place::kComingBack;
     hub_->thread()->Post({Order::kGiveBack, id_});
   }
+}
+
+void Wire::NoteHandled(size_t bytes) {
+  const bool laborious = uv_hrtime() - heard_at_ > bytes * kLaborNanoseconds;
+  labor_run_ = laborious ? std::min(labor_run_ + 1, kLaborRun) : 0;
 }
 
 void Wire::NoteHeavy() {

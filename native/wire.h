@@ -38,6 +38,8 @@ class Wire {
 
   // Bookkeeping for a report, before JavaScript sees it.
   void Note(const Report& report);
+  // And once JavaScript has dealt with its replies, whose short strings had this many bytes.
+  void NoteHandled(size_t bytes);
   [[nodiscard]] bool TakeBack(std::unique_ptr<Socket> socket);
 
   bool abandoned() const { return abandoned_; }
@@ -63,6 +65,7 @@ class Wire {
   Place place_ = Place::kHere;
   bool abandoned_ = false;
   uint64_t noted_ = 0;  // What had been received at the last report.
+  int labor_run_ = 0;
   int light_run_ = 0;
   uint64_t heard_at_ = 0;
   uint64_t awake_until_ = 0;

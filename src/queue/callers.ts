@@ -1,32 +1,33 @@
 /** The promises of calls that one command answers, with nothing else kept for each. */
 
-type Settle = (outcome: never) => void;
+type Resolve = (value: unknown) => void;
 
 export class Callers {
-  /** Each call's resolve and reject, in turn. */
-  private readonly settlers: Settle[] = [];
-  private readonly enlist = (resolve: Settle, reject: Settle): void => {
-    this.settlers.push(resolve, reject);
+  private readonly resolvers: Resolve[] = [];
+  private readonly enlist = (resolve: Resolve): void => {
+    this.resolvers.push(resolve);
   };
 
   get count(): number {
-    return this.settlers.length >> 1;
+    return this.resolvers.length;
   }
 
   add<T>(): Promise<T> {
-    return new Promise<T>(this.enlist);
+    return new Promise(this.enlist) as Promise<T>;
   }
 
   /** Without this, V8 comes to make the array in its old space, where it keeps dead calls alive. */
   clear(): void {
-    this.settlers.length = 0;
+    this.resolvers.length = 0;
   }
 
-  resolver(index: number): (value: unknown) => void {
-    return this.settlers[2 * index] as (value: unknown) => void;
+  resolver(index: number): Resolve {
+    return this.resolvers[index];
   }
 
+  /** Made when it is needed, so that the collector does not have to carry one for every call. */
   rejecter(index: number): (error: unknown) => void {
-    return this.settlers[2 * index + 1] as (error: unknown) => void;
+    const resolve = this.resolvers[index];
+    return (error) => resolve(Promise.reject(error as Error));
   }
 }

@@ -47,13 +47,13 @@ test.skipIf(availableParallelism() < 2).each(['write', 'reply', 'backlog'])(
     await redis.call('SET', key, Buffer.alloc(kind === 'backlog' ? 10_000 : 20_000));
     const link = openWire('native', redis.port);
     await link.opened;
-    expect(await readsElsewhere(link, 100)).toBe(false);
+    for (let round = 0; round < 4; round++) expect(await readsElsewhere(link, 50)).toBe(false);
 
     const count = kind === 'backlog' ? 5 : 1;
     if (kind === 'write') link.write(encode('SET', key, Buffer.alloc(70_000)));
     else link.write(`GET ${key}\r\n`.repeat(count));
     block(200);
-    await until(() => link.seen.values.length === 1 + count);
+    await until(() => link.seen.values.length === 4 + count);
     for (let round = 0; round < 30; round++) expect(await readsElsewhere(link)).toBe(true);
     for (let round = 0; round < 5; round++) await readsElsewhere(link, 0);
     expect(await readsElsewhere(link, 100)).toBe(false);
