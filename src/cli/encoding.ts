@@ -43,7 +43,7 @@ export function decodeBinary(text: string, encoding: 'base64' | 'hex'): Buffer |
 }
 
 /** A message as a JSON field that is named for its encoding. */
-export function messageField(bytes: Buffer, encoding: Encoding): Record<string, string> {
+function messageField(bytes: Buffer, encoding: Encoding): Record<string, string> {
   if (encoding !== 'text') return { [encoding]: bytes.toString(encoding) };
   return isUtf8(bytes) ? { text: bytes.toString() } : { base64: bytes.toString('base64') };
 }
