@@ -130,20 +130,17 @@ describe('jobs', () => {
     ['a', [], { id: 5 }],
     ['a', [], { priority: 1 }],
     ['a', [], { jobId: 'x' }],
-  ])(
-    'are refused for %o %o %o, and addMany then adds none',
-    async (name, args: any, options: any) => {
-      const { jobs, queue } = await freshJobs();
-      const refusal = { code: 'INVALID_ARGUMENT' };
-      await expect(jobs.add(name, args, options)).rejects.toMatchObject(refusal);
-      const many = [
-        { name: 'good', args: [] },
-        { name, args, ...options },
-      ];
-      await expect(jobs.addMany(many)).rejects.toMatchObject(refusal);
-      expect(await queue.counts()).toEqual(EMPTY);
-    },
-  );
+  ])('are refused for %o %o %o, and addMany then adds none', async (name, args, options) => {
+    const { jobs, queue } = await freshJobs();
+    const refusal = { code: 'INVALID_ARGUMENT' };
+    await expect(jobs.add(name, args, options)).rejects.toMatchObject(refusal);
+    const many = [
+      { name: 'good', args: [] },
+      { name, args, ...options },
+    ];
+    await expect(jobs.addMany(many)).rejects.toMatchObject(refusal);
+    expect(await queue.counts()).toEqual(EMPTY);
+  });
 });
 
 describe('a delayed job', () => {

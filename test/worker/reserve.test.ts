@@ -163,7 +163,7 @@ describe('reserve', () => {
     'refuses the options %o',
     async (options) => {
       const { queue } = await textQueue(redis.url);
-      await expect(queue.reserve(options as {})).rejects.toMatchObject({
+      await expect(queue.reserve(options)).rejects.toMatchObject({
         code: 'INVALID_ARGUMENT',
       });
     },

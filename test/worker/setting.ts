@@ -16,8 +16,8 @@ export const LEASE = 1000;
 export const BEYOND_LEASE = 3500;
 
 /** An array that fills with the details of one event. */
-export function record(emitter: EventEmitter<any>, event: string) {
-  const events: any[] = [];
+export function record(emitter: EventEmitter, event: string) {
+  const events = [];
   emitter.on(event, (detail) => events.push(detail));
   return events;
 }
@@ -72,7 +72,7 @@ export function startProgram(
     ${body}`;
   const child = spawn(process.execPath, ['--expose-gc', '--input-type=module', '--eval', source]);
   const program = {
-    said: [] as any[],
+    said: [] as unknown[],
     stderr: '',
     pid: child.pid,
     exited: new Promise((resolve) => child.on('close', (code, signal) => resolve(signal ?? code))),
