@@ -16,6 +16,8 @@ export const enum Effect {
 
 export interface Carrier {
   onAnswer(request: Request, replies: Replies, at: number): void;
+  /** Redis has run a command, which may be only a part of a request. */
+  onRun(): void;
   onLost(request: Request, error: HiqueueError, progress: Progress): void;
 }
 

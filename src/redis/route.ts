@@ -111,6 +111,16 @@ export class Route implements Carrier, Stalled {
     this.afterAnswer();
   }
 
+  onRun(): void {
+    if (this.refused.length === 0) return;
+    // The server changed its mind within one pipeline. Sending the earlier writes now would put
+    // them behind this one.
+    for (const earlier of this.refused.splice(0)) {
+      if (earlier.effect === Effect.Read) this.refused.push(earlier);
+      else this.giveUp(earlier, 'Redis refused it but took a later call, so its place is gone');
+    }
+  }
+
   onLost(request: Request, cause: HiqueueError, progress: Progress): void {
     this.inFlight--;
     this.cause = cause;
@@ -193,12 +203,7 @@ export class Route implements Carrier, Stalled {
     // A buffer that a dead wire had is not reused, since that wire's thread may still be reading.
     if (!request.mayHaveRun) request.command.recycle();
     if (!this.wary) return;
-    // The server changed its mind within one pipeline. Sending the earlier writes now would put
-    // them behind this one.
-    for (const earlier of this.refused.splice(0)) {
-      if (earlier.effect === Effect.Read) this.refused.push(earlier);
-      else this.giveUp(earlier, 'Redis refused it but took a later call, so its place is gone');
-    }
+    this.onRun();
     this.wary = request.asked !== undefined || this.refused.length > 0;
     this.cause = undefined;
     this.refusals = 0;

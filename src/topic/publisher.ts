@@ -38,6 +38,7 @@ class Burst extends Request {
   onPart(replies: Replies, at: number): boolean {
     if (this.next === this.starts.length - 1) return false;
     if (this.fits(replies, at)) {
+      this.carrier.onRun();
       this.succeed(replies, at);
     } else if (replies.tag(at) === Tag.Error) {
       const refusal = new Refusal(replies.text(at));
@@ -51,6 +52,7 @@ class Burst extends Request {
 
   override onReply(replies: Replies, at: number): boolean {
     if (replies.tag(at) === Tag.Error) {
+      if (!new Refusal(replies.text(at)).cure) this.dropPutOff();
       this.command.start = this.starts[this.settled];
       this.next = this.settled;
     }
@@ -70,14 +72,19 @@ class Burst extends Request {
     while (this.settled < this.starts.length) this.callers.rejecter(this.settled++)(error);
   }
 
-  /** Returns the call that has just been answered. Those put off before it have lost their place. */
+  /** Returns the call that has just been answered. */
   private advance(): number {
+    this.dropPutOff();
+    this.next++;
+    return this.settled++;
+  }
+
+  /** Only the end of a burst can be sent again. */
+  private dropPutOff(): void {
     while (this.settled < this.next) {
       const message = 'A publish had no effect and is safe to repeat: Redis was not ready for it.';
       this.callers.rejecter(this.settled++)(new HiqueueError('NOT_SENT', message));
     }
-    this.next++;
-    return this.settled++;
   }
 }
 

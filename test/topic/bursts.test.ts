@@ -11,9 +11,10 @@ const redis = useRedis();
 const outcomes = (calls: Promise<number>[]) =>
   Promise.all(calls.map((call) => call.catch((error) => error.code)));
 
-/** Stands before Redis, and answers each PUBLISH itself with the next of `replies`. */
+/** Stands before Redis, waits for three publishes, and answers each with the next of `replies`. */
 async function scripted(replies: string[]) {
   const seen: string[] = [];
+  let answered = 0;
   const server = net.createServer((socket) => {
     const backend = net.connect(redis.port, '127.0.0.1');
     backend.pipe(socket).on('error', () => {});
@@ -21,8 +22,9 @@ async function scripted(replies: string[]) {
     socket.on('data', (chunk) => {
       const publishes = [...String(chunk).matchAll(/PUBLISH\r\n(?:.*\r\n){3}(.*)\r\n/g)];
       if (publishes.length === 0) backend.write(chunk);
-      for (const [, message] of publishes) {
-        const reply = replies[seen.push(message) - 1];
+      seen.push(...publishes.map(([, message]) => message));
+      while (seen.length >= 3 && answered < seen.length) {
+        const reply = replies[answered++];
         if (reply === undefined) socket.end();
         else socket.write(`${reply}\r\n`);
       }
@@ -31,7 +33,8 @@ async function scripted(replies: string[]) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void server.close());
   const client = await open(`redis://127.0.0.1:${server.address().port}`);
-  const publish = () => outcomes([...'abc'].map((text) => client.topic('t').publish(text)));
+  const publish = (texts = 'abc') =>
+    outcomes([...texts].map((text) => client.topic('t').publish(text)));
   return { seen, publish };
 }
 
@@ -39,11 +42,20 @@ test.each([
   ['those put off at the end are sent again', [':1', '-BUSY', '-BUSY', ':2', ':3'], [1, 2, 3]],
   ['one that a later one has passed is not', ['-BUSY', ':2', ':3'], ['NOT_SENT', 2, 3]],
   ['a refusal concerns its own call', ['-NOPERM', ':2', '-ERR no'], ['DENIED', 2, 'REFUSED']],
+  ['also behind one put off', [':1', '-BUSY', '-NOPERM'], [1, 'NOT_SENT', 'DENIED']],
   ['a cut leaves only the unanswered in doubt', [':1'], [1, 'OUTCOME_UNKNOWN', 'OUTCOME_UNKNOWN']],
 ])('%s', async (_, replies, expected) => {
   const { seen, publish } = await scripted(replies);
   expect(await publish()).toEqual(expected);
   expect(seen.join('')).toBe(replies.length > 3 ? 'abcbc' : 'abc');
+});
+
+test('a burst that was put off is not sent behind a part of the next', async () => {
+  const { seen, publish } = await scripted(['-BUSY', ':2', '-BUSY', ':3']);
+  const first = publish('a');
+  await until(() => seen.length === 1);
+  expect(await Promise.all([first, publish('bc')])).toEqual([['NOT_SENT'], [2, 3]]);
+  expect(seen.join('')).toBe('abcc');
 });
 
 test('a busy server is waited out, in order', async () => {
