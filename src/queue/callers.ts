@@ -28,6 +28,7 @@ export class Callers {
   /** Made when it is needed, so that the collector does not have to carry one for every call. */
   rejecter(index: number): (error: unknown) => void {
     const resolve = this.resolvers[index];
-    return (error) => resolve(Promise.reject(error as Error));
+    // A rejected promise would go unhandled if the call had already settled.
+    return (error) => resolve({ then: (_: Resolve, reject: Resolve) => reject(error) });
   }
 }

@@ -89,6 +89,7 @@ export class Takers {
     try {
       value = taker.decoder.read(replies, at, source);
     } catch (cause) {
+      if (taker.done) return false;
       // A getMany that has good messages returns those, and the next call meets this one.
       return this.fail(taker, decodeError(this.sources[source].key, replies.buffer(at), cause));
     }

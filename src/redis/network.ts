@@ -131,6 +131,8 @@ export class Network {
   /** Lets the work under way finish, for `closeTimeout` at most. */
   async close(): Promise<void> {
     this.closing = true;
+    // A codec can close the client in the midst of a reply, whose messages have yet to go back.
+    await Promise.resolve();
     let left = this.settings.closeTimeout;
     while (this.work > 0 && left > 0) {
       const start = performance.now();

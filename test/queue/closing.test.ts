@@ -42,6 +42,21 @@ test('every call after close is CLOSED', async () => {
   expect(results).toMatchObject(Array(10).fill(closed));
 });
 
+test('a codec that closes the client and then throws leaves its message queued', async () => {
+  const { client, queue } = await textQueue(redis.url);
+  const decode = () => {
+    void client.close();
+    throw new Error('bad');
+  };
+  const got = client.queue(queue.name, { codec: { encode: String, decode } }).get();
+  const outcome = expect(got).rejects.toMatchObject(closed.reason);
+  await untilBlocked(redis);
+  await redis.call('LPUSH', queue.name, 'a');
+  await outcome;
+  await client.close();
+  expect(await redis.call('LRANGE', queue.name, 0, -1)).toEqual(['a']);
+});
+
 test('await using closes the client', async () => {
   const { client, queue } = await textQueue(redis.url);
   {
