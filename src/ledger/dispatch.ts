@@ -139,14 +139,15 @@ export class Dispatch {
     }
   }
 
-  /** A group that was removed during the send would be left with a list that nothing deletes. */
+  /** A group that was removed during the send would be left with a list, and pending rows. */
   async #undoSendsToRemoved(byGroup: Claimed[][]): Promise<void> {
     const { context } = this;
     const sent = byGroup.filter((rows) => rows.some((row) => row.action === 'resent'));
     if (sent.length > 0) await context.catalog.refresh();
-    for (const [row] of sent) {
-      const group = this.#groupOf(row)!;
-      if (group.removed) await context.list(group).delete();
+    for (const rows of sent) {
+      if (!this.#groupOf(rows[0])!.removed) continue;
+      await this.#review(rows);
+      await this.#save(rows);
     }
   }
 
