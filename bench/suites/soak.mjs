@@ -15,6 +15,7 @@ function growth(samples) {
 async function run(client, context) {
   const { queues, messages } = prepare(client, context);
   const [queue] = queues;
+  const get = () => queue.get();
   const { callers } = context.row;
   const total = context.quick ? 2_000_000 : 50_000_000;
   const samples = [];
@@ -22,7 +23,7 @@ async function run(client, context) {
   for (let moved = 0; moved < total; moved += SLICE) {
     await Promise.all([
       fanOut(callers, SLICE, (index) => queue.put(messages.at(index))),
-      fanOut(callers, SLICE, queue.get, (value) => messages.receive(value)),
+      fanOut(callers, SLICE, get, (value) => messages.receive(value)),
     ]);
     messages.expectReceived(SLICE);
     samples.push(process.memoryUsage.rss() / 2 ** 20);
