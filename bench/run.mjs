@@ -44,7 +44,7 @@ const USAGE = `Usage: npm run bench -- [suite...] [options]
   --time MS        length of a round
   --rounds N       number of rounds
   --cpu-prof       write a CPU profile of each client to bench/results (not saved)
-  --report         write docs/benchmarks.md and its chart; runs only the suites that are named`;
+  --report         write the results into the docs and README; runs only the suites that are named`;
 
 const [string, boolean] = [{ type: 'string' }, { type: 'boolean' }];
 const { values: options, positionals } = parseArgs({

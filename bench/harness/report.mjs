@@ -1,15 +1,23 @@
-// Writes the saved results between the markers of docs/benchmarks.md, and draws its chart.
+// Writes the saved results into docs/benchmarks.md and the README, and draws their chart.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import { chart } from './chart.mjs';
 import { compare } from './metrics.mjs';
 import { loadResults } from './results.mjs';
-import { markdownTable } from './tables.mjs';
+import { headlineTable, markdownTable } from './tables.mjs';
 
 const PAGE = fileURLToPath(new URL('../../docs/benchmarks.md', import.meta.url));
+const README = fileURLToPath(new URL('../../README.md', import.meta.url));
 const MARKED = /(?<=<!-- results -->\n)[^]*(?=<!-- \/results -->)/;
 const FIRST = ['core', 'jobs', 'topics', 'connections', 'shapes', 'soak'];
+
+async function fill(path, generated) {
+  const page = readFileSync(path, 'utf8');
+  if (!MARKED.test(page)) throw new Error(`${path} has lost its <!-- results --> markers`);
+  const filled = page.replace(MARKED, () => `\n${generated}\n\n`);
+  writeFileSync(path, await format(filled, { ...(await resolveConfig(path)), filepath: path }));
+}
 
 export async function report(suiteNames, { quick }) {
   const saved = loadResults(quick);
@@ -37,18 +45,17 @@ export async function report(suiteNames, { quick }) {
     ...machines.map((machine) => `Measured${quick ? ' with `--quick`' : ''} on ${machine}.`),
     ...sections,
   ].join('\n\n');
-  const page = readFileSync(PAGE, 'utf8');
-  if (!MARKED.test(page)) throw new Error(`${PAGE} has lost its <!-- results --> markers`);
-  const filled = page.replace(MARKED, () => `\n${generated}\n\n`);
-  writeFileSync(PAGE, await format(filled, { ...(await resolveConfig(PAGE)), filepath: PAGE }));
+  await fill(PAGE, generated);
 
-  // Both bars are against the best of all peers, so that they can be compared with each other.
-  const bars = everyResult
+  const headlines = everyResult
     .filter(({ headline }) => headline)
-    .map((result) => {
-      const { native, addon } = compare(result).find(({ metric }) => metric === 'rate');
-      return { label: result.headline, ratios: [native, native / addon] };
-    });
+    .map((result) => compare(result).find(({ metric }) => metric === 'rate'));
+  await fill(README, headlineTable(headlines));
+  // Both bars are against the best of all peers, so that they can be compared with each other.
+  const bars = headlines.map(({ result, native, addon }) => ({
+    label: result.headline,
+    ratios: [native, native / addon],
+  }));
   writeFileSync(PAGE.replace(/md$/, 'svg'), chart(bars));
-  console.log(`Wrote ${PAGE} and its chart`);
+  console.log(`Wrote ${PAGE}, its chart and the README's table`);
 }

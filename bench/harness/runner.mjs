@@ -11,7 +11,7 @@ import { printRanking, printRow } from './tables.mjs';
 const WARM_UP = 500;
 
 function schedule(row, options) {
-  const [time, rounds] = options.quick ? [60, 1] : row.goals ? [120, 5] : [100, 3];
+  const [time, rounds] = options.quick ? [60, 1] : row.goals ? [120, 11] : [100, 3];
   return {
     time: Number(options.time ?? time * (row.longer ?? 1)),
     rounds: row.once ? 1 : Number(options.rounds ?? rounds),

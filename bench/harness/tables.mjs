@@ -81,6 +81,8 @@ export function printRanking(suiteName, results) {
   ]);
 }
 
+const markdown = (rows) => rows.map((row) => `| ${row.join(' | ')} |`).join('\n');
+
 export function markdownTable(results, ranked) {
   const names = [...new Set(results.flatMap((result) => Object.keys(result.clients)))];
   const lines = results.flatMap(compare);
@@ -95,5 +97,18 @@ export function markdownTable(results, ranked) {
     ...names.map((name) => cell(line, name)),
   ]);
   const rule = head.map((_, column) => (column < 2 + ratios.length ? '---' : '--:'));
-  return [head, rule, ...body].map((row) => `| ${row.join(' | ')} |`).join('\n');
+  return markdown([head, rule, ...body]);
+}
+
+/** The native engine's rate beside that of the fastest peer. */
+export function headlineTable(lines) {
+  const body = lines.map(({ result, figure, native }) => {
+    const [fastest] = Object.keys(result.clients)
+      .filter((name) => !(name in ENGINES) && !result.clients[name].reference)
+      .sort((a, b) => (figure(b) ?? 0) - (figure(a) ?? 0));
+    const rates = [figure('native'), figure(fastest)].map(number);
+    return [result.headline, ...rates, fastest, times(native)];
+  });
+  const head = ['Messages a second', 'hiqueue', 'Best peer', 'Which', 'Ratio'];
+  return markdown([head, ['---', '--:', '--:', '---', '--:'], ...body]);
 }
