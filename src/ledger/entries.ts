@@ -1,4 +1,4 @@
-import { sql, type Expression, type Selectable, type SqlBool } from 'kysely';
+import { sql, type Expression, type RawBuilder, type Selectable, type SqlBool } from 'kysely';
 import type { LedgerEntry, LedgerFilter, LedgerQuery } from './api';
 import type { Context } from './context';
 import { channelOf, idPrefix, parseChannel, parseId, timeOf } from './message';
@@ -17,13 +17,18 @@ export const COLUMNS = [
   'error',
   'size',
 ] as const;
+type Row = Pick<Selectable<MessageRow>, (typeof COLUMNS)[number]>;
+
 export const FILTER_KEYS = ['id', 'state', 'topic', 'queue', 'group', 'olderThan', 'newerThan'];
 const STATES = ['pending', 'overdue', 'done', 'failed'];
+/** Fewer rows than this are sorted anew for each page. More are found by walking the primary key. */
+const SORTABLE = 50_000;
 
-export function toEntry(
-  { catalog }: Context,
-  row: Pick<Selectable<MessageRow>, (typeof COLUMNS)[number]>,
-): LedgerEntry {
+function hasState(state: string): Expression<SqlBool> {
+  return sql`state in (${sql.join(state === 'done' || state === 'failed' ? [state] : PENDING)})`;
+}
+
+export function toEntry({ catalog }: Context, row: Row): LedgerEntry {
   const { id, slot } = keyOf(row);
   const channel = String(row.channel);
   const { kind, name } = parseChannel(channel);
@@ -66,21 +71,41 @@ export function matching({ catalog }: Context, filter: LedgerFilter): Expression
     all.push(sql`id > ${idPrefix(now - integer('newerThan', newerThan, 0))}`);
   if (state !== undefined) {
     if (!STATES.includes(state)) throw invalid('state', `one of ${STATES.join(', ')}`, state);
-    all.push(
-      sql`state in (${sql.join(state === 'done' || state === 'failed' ? [state] : PENDING)})`,
-    );
+    all.push(sql`${hasState(state)}`);
     if (state === 'overdue') all.push(sql`overdue_at <= ${now}`);
   }
   return sql`(${sql.join(all, sql` and `)})`;
 }
 
+/**
+ * The rows worth searching. Asked for the lowest ids in some state, a planner walks the primary key
+ * past every done row. A subquery with its own order and limit keeps it to the index on `state`.
+ */
+async function candidates({ db }: Context, { id, state }: LedgerFilter): Promise<RawBuilder<Row>> {
+  const table = sql<Row>`hiqueue_messages`;
+  if (id !== undefined || state === undefined || state === 'done') return table;
+  const inState = (columns: readonly string[], limit: number): RawBuilder<Row> =>
+    sql`(select ${sql.raw(columns.join())} from ${table} where ${hasState(state)}
+      order by state, due_at limit ${sql.lit(limit)})`;
+  const [{ count }] = await db.read(
+    db.build
+      .selectFrom(inState(['state'], SORTABLE).as('found'))
+      .select(({ fn }) => fn.countAll().as('count')),
+  );
+  // More may have come since, so this limit must be out of reach.
+  return Number(count) < SORTABLE ? inState(COLUMNS, 2 ** 31 - 1) : table;
+}
+
+/** `condition` must imply `filter`. */
 export async function readEntries(
   context: Context,
+  filter: LedgerFilter,
   condition: Expression<SqlBool>,
   limit: number,
   after: LedgerQuery['after'],
 ): Promise<LedgerEntry[]> {
-  let query = context.db.build.selectFrom('hiqueue_messages').select(COLUMNS).where(condition);
+  const source = (await candidates(context, filter)).as('found');
+  let query = context.db.build.selectFrom(source).select(COLUMNS).where(condition);
   if (after) {
     const id = parseId(after.id);
     const slot = integer('after.slot', after.slot, ORIGIN);
@@ -94,7 +119,7 @@ export async function findEntries(context: Context, query: LedgerQuery): Promise
   onlyKeys('the query', query, [...FILTER_KEYS, 'limit', 'after']);
   const limit = integer('limit', query.limit ?? 100, 1, 10_000);
   await context.catalog.refresh();
-  return readEntries(context, matching(context, query), limit, query.after);
+  return readEntries(context, query, matching(context, query), limit, query.after);
 }
 
 export async function readPayloads(

@@ -30,7 +30,7 @@ export async function resend(
   const condition = sql<SqlBool>`${matching(context, filter)} and ${wanted} and id < ${end} ${inSlot}`;
   let count = 0;
   for (let after: LedgerEntry | undefined; ;) {
-    const entries = await readEntries(context, condition, PAGE, after);
+    const entries = await readEntries(context, filter, condition, PAGE, after);
     if (entries.length === 0) return count;
     const now = catalog.now();
     count += await db.write(

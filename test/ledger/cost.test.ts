@@ -13,6 +13,14 @@ const FILL = (series, id) => `
   insert into hiqueue_messages (id, slot, channel, routed, state, due_at, overdue_at, finished_at, sends, size, payload)
   select ${id}, 1, 'topic:numbers', 2, 'done', NOW, NOW, NOW, 1, 1, '0' from ${series}`;
 
+function leavesIndexes(sql, step) {
+  if (step.endsWith('(state=?)')) return !/state in \('(ready|failed)'/.test(sql);
+  return (
+    /^SCAN (m|hiqueue_messages|found USING)\b|\(channel=\?\)$/.test(step) &&
+    !/ m USING COVERING/.test(step)
+  );
+}
+
 /**
  * `pool` is one connection for the ledger. `writes` counts its commits of changes, and `work` the
  * rows that the store has read.
@@ -34,11 +42,11 @@ const METERS = {
         log
           .splice(0)
           .filter((sql) => /^(select|update|delete).*hiqueue_messages/s.test(sql))
-          .flatMap((sql) => pool.prepare(`explain query plan ${sql}`).all())
-          .filter(
-            ({ detail }) =>
-              /^SCAN (m|hiqueue_messages)\b|\((state|channel)=\?\)$/.test(detail) &&
-              !/ m USING COVERING/.test(detail),
+          .flatMap((sql) =>
+            pool
+              .prepare(`explain query plan ${sql}`)
+              .all()
+              .filter(({ detail }) => leavesIndexes(sql, detail)),
           ).length * DONE_ROWS,
     };
   },
@@ -92,7 +100,7 @@ onStores(STORES, (site) => {
     expect(commits).toBeLessThan(100);
   });
 
-  test('a sweep reads none of a million done rows', { timeout: 120_000 }, async () => {
+  test('sweeps and searches read none of a million done rows', { timeout: 120_000 }, async () => {
     const { pool, fill, work } = METERS[site.name](site.url);
     const { run } = await site.connect();
     const ledger = await site.open({ database: pool, sweep: false, overdue: 20, backoff: 0 });
@@ -113,6 +121,23 @@ onStores(STORES, (site) => {
       const read = (await work()) - before;
       expect(await ledger.find({ id })).toMatchObject([{ sends: 2 }, { sends: 2 }]);
       expect(read, `with ${statistics} statistics`).toBeLessThan(5000);
+
+      for (const state of ['pending', 'overdue', 'failed']) {
+        const start = await work();
+        const found = await ledger.find({ state, topic: 'numbers', limit: 1 });
+        await ledger.find({ state, limit: 1 });
+        if (state === 'failed') await ledger.resend({ state });
+        const searched = (await work()) - start;
+        expect(found).toHaveLength(state === 'failed' ? 0 : 1);
+        expect(searched, `${state}, with ${statistics} statistics`).toBeLessThan(5000);
+      }
     }
+
+    // Too many to sort for each page.
+    const idOf = (n) => String(n).padStart(32, '0');
+    await run(`update hiqueue_messages set state = 'failed' where id <= '${idOf(60_000)}'`);
+    const after = { id: idOf(59_998), slot: 1 };
+    const page = await ledger.find({ state: 'failed', after });
+    expect(page.map(({ id }) => id)).toEqual([59_999, 60_000].map(idOf));
   });
 });
