@@ -25,7 +25,9 @@ export async function report(suiteNames, { quick }) {
   const everyResult = [];
   for (const name of new Set([...FIRST, ...suiteNames])) {
     const { default: suite } = await import(`../suites/${name}.mjs`);
-    const results = suite.rows.flatMap((row) => saved[name]?.[row.name] ?? []);
+    const results = suite.rows
+      .filter((row) => saved[name]?.[row.name])
+      .map((row) => ({ ...saved[name][row.name], headline: row.headline }));
     const missing = suite.rows.length - results.length;
     if (missing > 0)
       console.warn(`${name}: ${missing} of ${suite.rows.length} rows have not been run`);

@@ -39,7 +39,7 @@ async function runRow(suiteName, row, clients, options, defer) {
   const { redis = own, ...extra } =
     (await row.setup?.({ url, pid, redis: own, defer, quick })) ?? {};
 
-  const { name, metrics = ['rate'], goals, fallbackGoals, referenceGoals, headline } = row;
+  const { name, metrics = ['rate'], goals, fallbackGoals, referenceGoals } = row;
   const trial = { suiteName, row, metrics, shared: { url, quick, ...extra }, redis, profile };
   const contestants = clients.map(([name, client]) => new Contestant(name, client, trial));
   defer(() => Promise.all(contestants.map((contestant) => contestant.stop())));
@@ -53,7 +53,7 @@ async function runRow(suiteName, row, clients, options, defer) {
     for (const contestant of order) await contestant.round({ time, warmup: false });
   }
   return {
-    ...{ name, metrics, goals, fallbackGoals, referenceGoals, headline, time, rounds },
+    ...{ name, metrics, goals, fallbackGoals, referenceGoals, time, rounds },
     machine: await describeMachine(own),
     clients: Object.fromEntries(contestants.map((each) => [each.name, each.result()])),
   };

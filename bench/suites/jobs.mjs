@@ -6,7 +6,7 @@ import { add, backlog, memory, work } from '../workloads/jobs.mjs';
 const worked = (concurrency, floor, aim) =>
   work({
     name: `work, concurrency ${concurrency}`,
-    headline: `jobs worked, concurrency ${concurrency}`,
+    headline: concurrency === 256 && 'jobs worked, concurrency 256',
     concurrency,
     goals: { rate: { floor, aim } },
   });
