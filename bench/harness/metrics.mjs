@@ -47,20 +47,23 @@ export function best(metric, values) {
 export function compare(result) {
   const others = Object.entries(result.clients)
     .filter(([name]) => !(name in ENGINES))
-    .map(([, peer]) => peer);
+    .map(([name, peer]) => ({ ...peer, name }));
   const peers = others.filter((other) => !other.reference);
   const references = others.filter((other) => other.reference);
   return result.metrics.map((metric) => {
     const figure = (name) => result.clients[name]?.figures[metric];
-    const against = (name, rivals) => {
-      const figures = rivals.map((rival) => rival.figures[metric]);
-      return timesBetter(metric, figure(name), best(metric, figures));
-    };
+    const bestOf = (rivals) =>
+      best(
+        metric,
+        rivals.map(({ name }) => figure(name)),
+      );
+    const against = (name, rivals) => timesBetter(metric, figure(name), bestOf(rivals));
     const pureJs = peers.filter((peer) => peer.pureJs);
     return {
       result,
       metric,
       figure,
+      bestPeer: peers.find(({ name }) => figure(name) === bestOf(peers))?.name,
       native: against('native', peers),
       reference: against('native', references),
       fallback: against('fallback', pureJs),

@@ -102,12 +102,9 @@ export function markdownTable(results, ranked) {
 
 /** The native engine's rate beside that of the fastest peer. */
 export function headlineTable(lines) {
-  const body = lines.map(({ result, figure, native }) => {
-    const [fastest] = Object.keys(result.clients)
-      .filter((name) => !(name in ENGINES) && !result.clients[name].reference)
-      .sort((a, b) => (figure(b) ?? 0) - (figure(a) ?? 0));
-    const rates = [figure('native'), figure(fastest)].map(number);
-    return [result.headline, ...rates, fastest, times(native)];
+  const body = lines.map(({ result, figure, native, bestPeer }) => {
+    const rates = [figure('native'), figure(bestPeer)].map(number);
+    return [result.headline, ...rates, bestPeer, times(native)];
   });
   const head = ['Messages a second', 'hiqueue', 'Best peer', 'Which', 'Ratio'];
   return markdown([head, ['---', '--:', '--:', '---', '--:'], ...body]);

@@ -24,7 +24,7 @@ const STATES = ['pending', 'overdue', 'done', 'failed'];
 /** Fewer rows than this are sorted anew for each page. More are found by walking the primary key. */
 const SORTABLE = 50_000;
 
-function hasState(state: string): Expression<SqlBool> {
+function hasState(state: string): RawBuilder<SqlBool> {
   return sql`state in (${sql.join(state === 'done' || state === 'failed' ? [state] : PENDING)})`;
 }
 
@@ -71,7 +71,7 @@ export function matching({ catalog }: Context, filter: LedgerFilter): Expression
     all.push(sql`id > ${idPrefix(now - integer('newerThan', newerThan, 0))}`);
   if (state !== undefined) {
     if (!STATES.includes(state)) throw invalid('state', `one of ${STATES.join(', ')}`, state);
-    all.push(sql`${hasState(state)}`);
+    all.push(hasState(state));
     if (state === 'overdue') all.push(sql`overdue_at <= ${now}`);
   }
   return sql`(${sql.join(all, sql` and `)})`;
