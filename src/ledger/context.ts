@@ -1,8 +1,7 @@
 import type { Client } from '../index';
-import type { LedgerEvents, LedgerFailure } from './api';
+import type { LedgerEvents } from './api';
 import type { Catalog, Group } from './catalog';
 import { GroupList } from './list';
-import { parseChannel } from './message';
 import type { Settings } from './settings';
 import type { Database } from './sql/database';
 
@@ -25,18 +24,6 @@ export class Context {
 
   list(group: Group): GroupList {
     return new GroupList(this.client, this.identity, group);
-  }
-
-  reportFailure({ group }: GroupList, id: string, error: string): void {
-    const { kind, name } = parseChannel(group.channel);
-    const failure: LedgerFailure = {
-      id,
-      kind,
-      name,
-      group: kind === 'topic' ? group.name : undefined,
-      error,
-    };
-    this.emit('failed', failure);
   }
 
   /** For work that no caller waits for, and that a later sweep makes up for if it fails. */

@@ -1,9 +1,9 @@
-import { randomBytes } from 'node:crypto';
 import { sql, type Expression, type SqlBool, type Updateable } from 'kysely';
 import type { LedgerEntry, OverdueAction } from './api';
 import type { Group } from './catalog';
 import type { Context } from './context';
 import { COLUMNS, readPayloads, toEntry } from './entries';
+import { commitAndReport } from './failures';
 import type { GroupList, Place } from './list';
 import { seal } from './message';
 import { backoffAfter } from './settings';
@@ -11,6 +11,7 @@ import {
   groupBy,
   hasKey,
   isPending,
+  newClaim,
   updateRows,
   type Key,
   type MessageRow,
@@ -33,7 +34,7 @@ const LOT_BYTES = 4 * 2 ** 20;
  * no other sweep takes it in this round, and one that dies holding it delays it by that much.
  */
 export class Dispatch {
-  readonly #claim = randomBytes(8).toString('hex');
+  readonly #claim = newClaim();
 
   constructor(private readonly context: Context) {}
 
@@ -127,7 +128,6 @@ export class Dispatch {
   async #act(list: GroupList, rows: Claimed[]): Promise<void> {
     const { context } = this;
     const failed = rows.filter((row) => row.action === 'failed');
-    for (const { entry, change } of failed) context.reportFailure(list, entry.id, change!.error!);
     if (failed.length > 0) context.inBackground(list.forget(failed.map((row) => row.entry.id)));
 
     let bytes = 0;
@@ -190,7 +190,13 @@ export class Dispatch {
           .set(alike[0].change!)
           .where(this.#isMine),
     );
-    await db.write(...updates);
+    const failing = rows.filter((row) => row.action === 'failed');
+    const keys = failing.map((row) => row.entry);
+    const failed = await commitAndReport(this.context, updates, keys, this.#claim);
+    for (const row of failing) {
+      const { id, slot } = row.entry;
+      if (!failed.some((key) => key.id === id && key.slot === slot)) row.action = 'dropped';
+    }
   }
 
   async #send(list: GroupList, rows: Claimed[]): Promise<void> {

@@ -2,9 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Compilable } from 'kysely';
 import type { HiqueueError } from '../index';
 import type { Context } from './context';
+import { commitAndReport } from './failures';
 import type { GroupList } from './list';
 import { backoffAfter } from './settings';
-import { PAGE, groupBy, isPending, updateRows, type Key } from './sql/tables';
+import { PAGE, groupBy, isPending, newClaim, updateRows, type Key } from './sql/tables';
 
 export interface Outcome extends Key {
   list: GroupList;
@@ -23,6 +24,8 @@ const MAX_UNRECORDED = 10_000;
  */
 export class Outcomes {
   readonly #unrecorded: Outcome[] = [];
+  /** Marks the rows that a commit fails. The repeat of a commit in doubt uses the same one. */
+  #claim = newClaim();
   #draining = false;
   #closing = false;
   #room?: { promise: Promise<void>; resolve: () => void };
@@ -82,15 +85,17 @@ export class Outcomes {
   async #record(batch: Outcome[]): Promise<void> {
     const { context } = this;
     const alike = groupBy(batch, ({ failure }) => failure && JSON.stringify(failure));
-    await context.db.write(...[...alike.values()].map((outcomes) => this.#update(outcomes)));
+    const updates = [...alike.values()].map((outcomes) => this.#update(outcomes));
+    const failing = batch.filter(({ failure }) => failure?.final);
+    await commitAndReport(context, updates, failing, this.#claim);
+    if (failing.length > 0) this.#claim = newClaim();
 
     const finished = batch.filter(({ failure }) => !failure || failure.final);
     for (const [list, outcomes] of groupBy(finished, (outcome) => outcome.list)) {
       context.inBackground(list.forget(outcomes.map((outcome) => outcome.id)));
     }
-    for (const { list, id, failure } of batch) {
-      if (failure?.final) context.reportFailure(list, id, failure.error);
-      else if (failure) this.onRetry(backoffAfter(failure.attempt, context.settings));
+    for (const { failure } of batch) {
+      if (failure && !failure.final) this.onRetry(backoffAfter(failure.attempt, context.settings));
     }
   }
 
@@ -99,7 +104,7 @@ export class Outcomes {
     const { db, catalog, settings } = this.context;
     const now = catalog.now();
     const { failure } = outcomes[0];
-    const update = updateRows(db, outcomes).set({ claim: null });
+    const update = updateRows(db, outcomes).set({ claim: failure?.final ? this.#claim : null });
     if (!failure) return update.set({ state: 'done', due_at: now, finished_at: now });
     const { error, attempt, final } = failure;
     const failed = update.set({ error, attempts: attempt }).where(isPending);

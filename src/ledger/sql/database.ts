@@ -88,8 +88,9 @@ export class Database {
     });
   }
 
-  async read<Row>(query: Compilable<Row>): Promise<Row[]> {
-    return (await this.#run([query.compile()])).rows as Row[];
+  /** Any `writes` run first, in one transaction with the query. */
+  async read<Row>(query: Compilable<Row>, writes: readonly Compilable[] = []): Promise<Row[]> {
+    return (await this.#run([...writes, query].map((each) => each.compile()))).rows as Row[];
   }
 
   /** Commits the statements together, and gives the number of rows that the last one matched. */

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import {
   sql,
   type Expression,
@@ -40,7 +41,10 @@ export interface MessageRow {
   finished_at: Generated<number>;
   attempts: Generated<number>;
   sends: number;
-  /** Names the sweep that may decide about the row. Recording an outcome clears it. */
+  /**
+   * Names the sweep that may decide about the row, or the commit that failed it. Any other outcome
+   * clears it.
+   */
   claim: string | null;
   error: string | null;
   size: number;
@@ -70,6 +74,10 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
     else groups.set(key, [item]);
   }
   return groups;
+}
+
+export function newClaim(): string {
+  return randomBytes(8).toString('hex');
 }
 
 export function keyOf(row: Key): Key {
