@@ -108,7 +108,7 @@ export class Session {
   private deadline(expiry: number): number {
     if (expiry === 0) return 0;
     if (expiry < 0) return 1;
-    const from = expiry <= THIRTY_DAYS ? Math.round(this.hub.clock.now()) : 0;
+    const from = expiry <= THIRTY_DAYS ? Math.floor(this.hub.clock.now()) : 0;
     return Math.min(from + expiry * 1000, LATEST_EXPIRY);
   }
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { starlingCodec, version } from 'hiqueue/starling';
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { startCluster } from '../support/cluster';
 import { open, until, useRedis } from '../support/redis';
 import { dial, serve, set, value, type Wire } from './support';
@@ -222,6 +222,17 @@ describe('meta commands', () => {
   test('mg without v consumes nothing', async () => {
     await wire.ask('ms q 2 T100\r\nhi\r\n');
     expect(await wire.ask('mg q s t\r\nget q\r\n')).toMatch(/^HD s2 t(100|9\d)\r\nVALUE q 0 2\r\n/);
+  });
+
+  test('the time left is never more than the expiry that was set', async () => {
+    const start = performance.now();
+    const now = vi.spyOn(performance, 'now');
+    onTestFinished(() => now.mockRestore());
+    for (const fraction of [0, 0.25, 0.5, 0.75]) {
+      now.mockReturnValue(start + fraction);
+      await wire.ask('ms q 2 T100\r\nhi\r\n');
+      expect(await wire.ask('mg q t v\r\n')).toBe('VA 2 t100\r\nhi\r\n');
+    }
   });
 
   test('md drops the queue, and base64 keys name the same queues', async () => {
