@@ -11,7 +11,7 @@ import {
   groupBy,
   hasKey,
   isPending,
-  newClaim,
+  newToken,
   updateRows,
   type Key,
   type MessageRow,
@@ -34,7 +34,7 @@ const LOT_BYTES = 4 * 2 ** 20;
  * no other sweep takes it in this round, and one that dies holding it delays it by that much.
  */
 export class Dispatch {
-  readonly #claim = newClaim();
+  readonly #claim = newToken();
 
   constructor(private readonly context: Context) {}
 

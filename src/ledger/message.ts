@@ -1,6 +1,6 @@
-import { randomBytes } from 'node:crypto';
 import { PermanentError } from '../index';
 import { checkName, invalid } from './settings';
+import { newToken } from './sql/tables';
 
 export type Kind = 'topic' | 'queue';
 
@@ -30,7 +30,7 @@ export function parseId(id: string): string {
 
 /** Makes rising ids: 48 bits of time, 16 of a counter, and 64 that tell publishers apart. */
 export function idMaker(): (now: number) => string {
-  const publisher = randomBytes(8).toString('hex');
+  const publisher = newToken();
   let time = 0;
   let prefix = '';
   let count = 0;

@@ -5,7 +5,7 @@ import type { Context } from './context';
 import { commitAndReport } from './failures';
 import type { GroupList } from './list';
 import { backoffAfter } from './settings';
-import { PAGE, groupBy, isPending, newClaim, updateRows, type Key } from './sql/tables';
+import { PAGE, groupBy, isPending, newToken, updateRows, type Key } from './sql/tables';
 
 export interface Outcome extends Key {
   list: GroupList;
@@ -25,7 +25,7 @@ const MAX_UNRECORDED = 10_000;
 export class Outcomes {
   readonly #unrecorded: Outcome[] = [];
   /** Marks the rows that a commit fails. The repeat of a commit in doubt uses the same one. */
-  #claim = newClaim();
+  #claim = newToken();
   #draining = false;
   #closing = false;
   #room?: { promise: Promise<void>; resolve: () => void };
@@ -88,7 +88,7 @@ export class Outcomes {
     const updates = [...alike.values()].map((outcomes) => this.#update(outcomes));
     const failing = batch.filter(({ failure }) => failure?.final);
     await commitAndReport(context, updates, failing, this.#claim);
-    if (failing.length > 0) this.#claim = newClaim();
+    if (failing.length > 0) this.#claim = newToken();
 
     const finished = batch.filter(({ failure }) => !failure || failure.final);
     for (const [list, outcomes] of groupBy(finished, (outcome) => outcome.list)) {

@@ -1,8 +1,7 @@
-import { randomBytes } from 'node:crypto';
 import { sql, type Compilable, type Selectable } from 'kysely';
 import { HiqueueError } from '../../index';
 import { DatabaseError, type Database } from './database';
-import type { Tables } from './tables';
+import { newToken, type Tables } from './tables';
 
 function createTables({ build: { schema }, driver: { types } }: Database): Compilable[] {
   const name = sql.raw(types.name);
@@ -82,7 +81,7 @@ async function installed(db: Database): Promise<Selectable<Tables['hiqueue_schem
   const row = (await db.read(query).catch(tolerate('missing')))?.[0];
   return row
     ? { version: Number(row.version), ledger: String(row.ledger) }
-    : { version: 0, ledger: randomBytes(8).toString('hex') };
+    : { version: 0, ledger: newToken() };
 }
 
 export function tolerate(fault: DatabaseError['fault']): (error: unknown) => undefined {

@@ -76,7 +76,8 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
-export function newClaim(): string {
+/** 16 hexadecimal digits, which name a claim, a publisher or a ledger. */
+export function newToken(): string {
   return randomBytes(8).toString('hex');
 }
 
