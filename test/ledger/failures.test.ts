@@ -22,6 +22,15 @@ async function sweepWhenDue(ledger) {
   await ledger.sweep();
 }
 
+/** Holds a message's run until the sweep has sent it again, and gives both runs. */
+async function holdTwoCopies(ledger) {
+  const runs = await holdRuns(ledger);
+  await sweepWhenDue(ledger);
+  await sweepWhenDue(ledger);
+  await until(() => runs.length === 2);
+  return runs;
+}
+
 onStores(STORES, (site) => {
   test('a message that is done while a sweep gives it up is not reported as failed', async () => {
     const ledger = await site.open({ overdue: 20, attempts: 1, sweep: false });
@@ -50,10 +59,7 @@ onStores(STORES, (site) => {
 
   test('a run that fails after another copy has succeeded is not reported', async () => {
     const ledger = await site.open({ overdue: 20, sweep: false });
-    const runs = await holdRuns(ledger);
-    await sweepWhenDue(ledger);
-    await sweepWhenDue(ledger);
-    await until(() => runs.length === 2);
+    const runs = await holdTwoCopies(ledger);
     runs[1].resolve();
     await untilState(ledger, 'done');
     runs[0].reject(new PermanentError('late'));
@@ -73,10 +79,7 @@ onStores(STORES, (site) => {
 
   test('two copies that both fail for good are reported once', async () => {
     const ledger = await site.open({ overdue: 20, sweep: false });
-    const runs = await holdRuns(ledger);
-    await sweepWhenDue(ledger);
-    await sweepWhenDue(ledger);
-    await until(() => runs.length === 2);
+    const runs = await holdTwoCopies(ledger);
     runs[0].reject(new PermanentError('first'));
     await untilState(ledger, 'failed');
     runs[1].reject(new PermanentError('second'));
