@@ -36,6 +36,8 @@ export class Consumer implements ExpressOwner, BlockerOwner {
   private hold: NodeJS.Timeout | undefined;
   /** The part of `asked` that the hold is for. What those pops bring goes back. */
   private abandoned = 0;
+  /** The number of the last taker that took over abandoned pops. */
+  private heir = 0;
   /** The blocked pop has outlasted one hold, and gets no other. */
   private overdue = false;
 
@@ -118,7 +120,9 @@ export class Consumer implements ExpressOwner, BlockerOwner {
       else takers.eager.push(taker);
     }
     const first = takers.line.first;
-    if (this.dry && first?.holding && first.number <= pop.upTo) takers.finish(first, first.values);
+    if (this.dry && first?.holding && first.number <= Math.max(pop.upTo, this.heir)) {
+      takers.finish(first, first.values);
+    }
     this.advance();
   }
 
@@ -274,6 +278,7 @@ export class Consumer implements ExpressOwner, BlockerOwner {
     const { waiting, demand, eager } = this.takers;
     const fit = waiting > 0 && eager.length === 0 && demand >= this.abandoned;
     const adopted = fit && !this.open && this.route.isClear(1);
+    if (adopted) this.heir = this.takers.line.latest;
     if (adopted || (!blocked && this.abandoned === 0)) this.release();
   }
 

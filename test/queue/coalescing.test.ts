@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import type { Client } from 'hiqueue';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { open, uniqueName, useRedis } from '../support/redis';
 
 const redis = useRedis();
@@ -161,6 +161,20 @@ test('any mix of coalesced calls gives the results of calls made one by one', as
   );
   await fc.assert(property, { seed: 2, numRuns: 400, timeout: 20_000, endOnFailure: true });
 }, 120_000);
+
+test('a getMany that takes over a cancelled pop gets nothing from a later put', async () => {
+  const queue = (await open(redis.url)).queue(uniqueName(), { codec: 'text' });
+  await queue.put('earlier');
+  await redis.call('CLIENT', 'PAUSE', 10_000, 'WRITE');
+  onTestFinished(() => redis.call('CLIENT', 'UNPAUSE'));
+  await expect(queue.getMany(2, { signal: AbortSignal.timeout(5) })).rejects.toThrow();
+
+  const calls = Promise.all([queue.getMany(2), queue.put('later')]);
+  await nextTurn();
+  await redis.call('CLIENT', 'UNPAUSE');
+  expect(await calls).toEqual([['earlier'], 1]);
+  expect(await queue.tryGet()).toBe('later');
+});
 
 test('gets that find the queue empty are served in order by the puts that follow', async () => {
   const client = await open(redis.url);
